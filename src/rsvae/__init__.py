@@ -1,0 +1,1 @@
+"""Radon-Sobolev auto-encoders."""

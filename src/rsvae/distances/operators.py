@@ -1,0 +1,42 @@
+"""Turn a function that computes its own gradient into a torch operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def define(
+    schema: str,
+    compute: Callable[..., Any],
+    shapes: Callable[..., Any],
+    backward: Callable[..., Any],
+) -> Callable[..., tuple[Tensor, ...]]:
+    """Register `compute`, whose first result is a value and whose others serve its gradient.
+
+    `backward(ctx, outer)` finds the tensors among the arguments, then those other results, in
+    `ctx.saved_tensors`, and the remaining arguments in `ctx.options`. To `torch.compile` the
+    operator is one opaque node, so `compute` may branch on values and call NumPy.
+    """
+    name, signature = schema.split("(", maxsplit=1)
+    qualified = f"rsvae::{name}"
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        tensors = [item for item in inputs if item is None or isinstance(item, Tensor)]
+        ctx.save_for_backward(*tensors, *output[1:])
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.options = inputs[len(tensors) :]
+
+    torch.library.define(qualified, f"({signature}")
+    torch.library.impl(qualified, "default", compute)
+    torch.library.register_fake(qualified, shapes)
+    torch.library.register_autograd(
+        qualified, lambda ctx, outer, *_: backward(ctx, outer), setup_context=setup_context
+    )
+    operator: Callable[..., tuple[Tensor, ...]] = getattr(torch.ops.rsvae, name).default
+    return operator
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)

@@ -1,0 +1,131 @@
+"""The scalar functions behind the kernels, each of a squared length q and with its derivative.
+
+A profile is named by a string and a list of numbers, because those can pass through a torch
+operator. Inside the operator, building and caching a table is hidden from `torch.compile`.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import torch
+from torch import Tensor
+
+from .mixtures import matern_mixture, power_mixture
+from .table import Table
+
+Profile = Callable[[Tensor], tuple[Tensor, Tensor]]
+Named = tuple[str, list[float]]
+
+
+def power(points: int, dim: int, beta: float) -> Profile:
+    def root(q: Tensor) -> tuple[Tensor, Tensor]:
+        length = q.sqrt()
+        return length, torch.div(_HALF, length)
+
+    def general(q: Tensor) -> tuple[Tensor, Tensor]:
+        value = torch.exp(beta / 2 * q.log())
+        return value, beta / 2 * value / q
+
+    return root if beta == 1 else general
+
+
+def matern(points: int, dim: int, s: float, projection_dim: float) -> Profile:
+    return _matern_table(dim, s, int(projection_dim), to_normal=False)
+
+
+def matern_to_normal(points: int, dim: int, s: float, projection_dim: float) -> Profile:
+    return _matern_table(dim, s, int(projection_dim), to_normal=True)
+
+
+def exact_to_normal(points: int, dim: int, beta: float) -> Profile:
+    return _power_table(dim, beta)
+
+
+def paper_to_normal(points: int, dim: int, beta: float) -> Profile:
+    """Equation 20, which matches ξ and ξ″ at the origin."""
+    return _hyperbola(dim, (dim / (math.sqrt(2) * _gamma_ratio(dim))) ** 2)
+
+
+def coarse_to_normal(points: int, dim: int, beta: float) -> Profile:
+    """Equation 30."""
+    return _hyperbola(dim, dim)
+
+
+def cramer_wold(points: int, dim: int) -> Profile:
+    """k(0) − k(q) for k(q) = (γ + q / (2N − 3))^(−½)."""
+    gamma, kappa = silverman_bandwidth(points), 1 / (2 * dim - 3)
+
+    def profile(q: Tensor) -> tuple[Tensor, Tensor]:
+        kernel = (q * kappa).add_(gamma).rsqrt_()
+        return gamma**-0.5 - kernel, kernel.pow(3).mul_(kappa / 2)
+
+    return profile
+
+
+def inverse_multiquadrics(points: int, dim: int) -> Profile:
+    """k(0) − k(q) for k(q) = Σ C / (C + q), over the seven scales of Tolstikhin et al."""
+
+    def profile(q: Tensor) -> tuple[Tensor, Tensor]:
+        value, slope = torch.zeros_like(q), torch.zeros_like(q)
+        for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
+            inverse = (q + 2 * dim * scale).reciprocal_()
+            value.addcmul_(q, inverse)
+            slope.addcmul_(inverse, inverse, value=2 * dim * scale)
+        return value, slope
+
+    return profile
+
+
+def silverman_bandwidth(points: int) -> float:
+    return (4 / (3 * points)) ** 0.4  # type: ignore[no-any-return]
+
+
+def lookup(name: str, parameters: list[float], points: int, dim: int) -> Profile:
+    """The named profile, for a sample of that shape."""
+    return _PROFILES[name](points, dim, *parameters)
+
+
+@lru_cache(maxsize=64)
+def _power_table(dim: int, beta: float) -> Table:
+    with torch.inference_mode(False):  # A cached table outlives the mode it was first asked in.
+        return Table(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
+
+
+@lru_cache(maxsize=64)
+def _matern_table(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Table:
+    if projection_dim > dim:
+        raise ValueError(f"projection_dim = {projection_dim} exceeds the dimension, {dim}")
+    with torch.inference_mode(False):
+        mixture = matern_mixture(s, projection_dim, dim)
+        if to_normal:
+            return Table(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
+        return Table(mixture.between_points, cusp=True, degree=5)
+
+
+def _gamma_ratio(dim: int) -> float:
+    return math.exp(math.lgamma((dim + 1) / 2) - math.lgamma(dim / 2))
+
+
+def _hyperbola(dim: int, shift: float) -> Profile:
+    constant = (math.sqrt(2) - 1) * _gamma_ratio(dim) - math.sqrt(shift)
+
+    def profile(q: Tensor) -> tuple[Tensor, Tensor]:
+        root = (q + shift).sqrt()
+        return root + constant, 0.5 / root
+
+    return profile
+
+
+# `0.5 / tensor` makes two passes over the tensor; dividing a tensor makes one.
+_HALF = torch.tensor(0.5, device="cpu")
+_PROFILES: dict[str, Callable[..., Profile]] = {
+    "power": power,
+    "matern": matern,
+    "matern_to_normal": matern_to_normal,
+    "exact_to_normal": exact_to_normal,
+    "paper_to_normal": paper_to_normal,
+    "coarse_to_normal": coarse_to_normal,
+    "cramer_wold": cramer_wold,
+    "inverse_multiquadrics": inverse_multiquadrics,
+}

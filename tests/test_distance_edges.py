@@ -1,0 +1,222 @@
+"""Gradients, precision, compilation, memory and bad arguments, for every distance."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import torch
+
+from rsvae.distances import (
+    Energy,
+    Sobolev,
+    cramer_wold,
+    mmd,
+    potentials,
+    profiles,
+    radon_sobolev,
+    sliced_wasserstein,
+    xi,
+)
+
+
+def seeded(distance, **options):
+    return lambda *samples: distance(*samples, generator=torch.manual_seed(0), **options)
+
+
+BETWEEN = {
+    "energy": radon_sobolev,
+    "beta_0.3": partial(radon_sobolev, kernel=Energy(0.3)),
+    "beta_1.5": partial(radon_sobolev, kernel=Energy(1.5)),
+    "h1": partial(radon_sobolev, kernel=Sobolev()),
+    "rough": partial(radon_sobolev, kernel=Sobolev(1.1, 2)),
+    "unbiased": partial(radon_sobolev, unbiased=True),
+    "sw": seeded(sliced_wasserstein, directions=20),
+    "mmd": seeded(mmd),
+}
+TO_NORMAL = BETWEEN | {
+    "paper": partial(radon_sobolev, kernel=Energy(normal="paper")),
+    "coarse": partial(radon_sobolev, kernel=Energy(normal="coarse")),
+    "cw": cramer_wold,
+}
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(1)
+
+
+def with_gradient(distance, x, *others):
+    x = x.detach().requires_grad_()
+    value = distance(x, *others)
+    return value.detach(), torch.autograd.grad(value, x)[0]
+
+
+def leaf(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+def test_first_and_second_derivatives(name):
+    samples = [(leaf(4, 2),)] + ([(leaf(4, 2), leaf(3, 2))] if name in BETWEEN else [])
+    for inputs in samples:
+        assert torch.autograd.gradcheck(TO_NORMAL[name], inputs)
+        assert torch.autograd.gradgradcheck(TO_NORMAL[name], inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("kernel", [Energy(), Sobolev()], ids=repr)
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_derivatives_in_the_weights(kernel, unbiased):
+    def distances(x, y, u, v):
+        measure = partial(radon_sobolev, x, kernel=kernel, x_weights=u.exp(), unbiased=unbiased)
+        return measure(), measure(y, y_weights=v.exp())
+
+    inputs = leaf(4, 2), leaf(3, 2), leaf(4), leaf(3)
+    assert torch.autograd.gradcheck(distances, inputs)
+    assert torch.autograd.gradgradcheck(distances, inputs, fast_mode=True)
+
+
+AWKWARD = {
+    "far": lambda: torch.randn(600, 8) + 1e4,
+    "clusters": lambda: 1e-3 * torch.randn(600, 8) + 100 * torch.randn(3, 8).repeat(200, 1),
+    "near_twins": lambda: torch.randn(300, 8).repeat(2, 1) + 1e-5 * torch.randn(600, 8),
+    "tiny": lambda: 1e-25 * torch.randn(100, 8),
+}
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("layout", AWKWARD)
+def test_float32_agrees_with_float64_on_awkward_points(name, layout):
+    x = AWKWARD[layout]()
+    value, gradient = with_gradient(TO_NORMAL[name], x)
+    wide_value, wide_gradient = with_gradient(TO_NORMAL[name], x.double())
+    assert value.item() == pytest.approx(wide_value.item(), rel=1e-5, abs=1e-6)
+    assert (gradient - wide_gradient).abs().max() <= 1e-4 * wide_gradient.abs().max() + 1e-12
+
+
+@pytest.mark.parametrize("layout", ["far", "clusters", "near_twins"])
+@pytest.mark.parametrize("two_samples", [False, True])
+def test_products_agree_with_the_explicit_differences_that_a_gpu_uses(layout, two_samples):
+    x = AWKWARD[layout]()
+    y = x[50:].flip(0) if two_samples else x
+    weights, root = torch.randn(len(y)).double().softmax(0), profiles.power(600, 8, 1.0)
+    fast = potentials.by_products(root, x, y if two_samples else None, weights, True)
+    plain = potentials.by_differences(root, x, y, weights)
+    torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("count", [1, 2, 100])
+@pytest.mark.parametrize("place", [0.0, 1.7])
+def test_equal_points(name, count, place):
+    x = torch.full((count, 3), place)
+    if count == 1 and name in ("unbiased", "mmd"):
+        with pytest.raises(ValueError, match="x has a single point"):
+            TO_NORMAL[name](x)
+        return
+    assert all(part.isfinite().all() for part in with_gradient(TO_NORMAL[name], x))
+    if name in BETWEEN:
+        value, gradient = with_gradient(BETWEEN[name], x, x)
+        assert abs(value) < 1e-12
+        assert gradient.abs().max() < 1e-12
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_a_point_that_is_not_finite_shows_in_the_value(name, bad):
+    x = torch.randn(100, 3)
+    x[5, 1] = bad
+    assert not with_gradient(TO_NORMAL[name], x)[0].isfinite()
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_and_autocast_compute_in_float32(name, dtype):
+    x = torch.randn(100, 8).to(dtype)
+    expected, gradient = with_gradient(TO_NORMAL[name], x.float())
+    assert TO_NORMAL[name](x) == expected
+    with torch.autocast("cpu", dtype):
+        torch.testing.assert_close(with_gradient(TO_NORMAL[name], x.float()), (expected, gradient))
+
+
+def everything(x, y, weights):
+    return (
+        radon_sobolev(x, x_weights=weights)
+        + radon_sobolev(x, y, kernel=Sobolev(1.5), unbiased=True)
+        + sliced_wasserstein(x[:, :1], y[:, :1])
+        + cramer_wold(x)
+        + mmd(x, y)
+        + xi(x, 5).mean()
+    )
+
+
+def test_compiles_to_one_graph_for_changing_shapes():
+    compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
+    for count, dim in [(70, 4), (81, 4), (90, 6)]:
+        inputs = torch.randn(count, dim), torch.randn(75, dim), torch.rand(count)
+        expected = with_gradient(everything, *inputs)
+        torch.testing.assert_close(with_gradient(compiled, *inputs), expected)
+
+
+def test_a_table_first_used_in_inference_mode_still_trains():
+    kernel, x = Energy(0.77), leaf(3, 5)
+    with torch.inference_mode():
+        radon_sobolev(x.float(), kernel=kernel)
+    assert torch.autograd.gradgradcheck(partial(radon_sobolev, kernel=kernel), (x,))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("name", TO_NORMAL)
+def test_cuda_agrees_with_the_cpu(name):
+    x = torch.randn(600, 8)
+    on_gpu = with_gradient(TO_NORMAL[name], x.cuda())
+    assert on_gpu[0].is_cuda
+    expected = with_gradient(TO_NORMAL[name], x)
+    torch.testing.assert_close(on_gpu, expected, check_device=False)
+
+
+X = torch.ones(3, 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: radon_sobolev(X[:0]), "^x must be a non-empty"),
+        (lambda: mmd(X, X[:0]), "^y must be a non-empty"),
+        (lambda: cramer_wold(X[0]), "^x must be a non-empty"),
+        (lambda: cramer_wold(X[:, :1]), "^x must have dimension 2"),
+        (lambda: sliced_wasserstein(X, X.T), "y has 3"),
+        (lambda: sliced_wasserstein(X, directions=0), "^directions"),
+        (lambda: radon_sobolev(X.numpy()), "^x must be a torch.Tensor"),
+        (lambda: radon_sobolev(X, kernel="energy"), "^kernel"),
+        (lambda: radon_sobolev(X, x_weights=torch.tensor([1.0, -1, 1])), "^x_weights"),
+        (lambda: radon_sobolev(X, x_weights=torch.zeros(3)), "^x_weights"),
+        (lambda: radon_sobolev(X, x_weights=torch.eye(3)[0], unbiased=True), "^x_weights"),
+        (lambda: radon_sobolev(X, X, y_weights=torch.ones(2)), "^y_weights"),
+        (lambda: radon_sobolev(X, y_weights=torch.ones(3)), "^y_weights"),
+        (lambda: radon_sobolev(X, kernel=Sobolev(3, 4)), "^projection_dim"),
+        (lambda: Energy(2), "^beta"),
+        (lambda: Energy(0.5, "paper"), "^normal"),
+        (lambda: Sobolev(0.5), "^s must"),
+        (lambda: Sobolev(1, 2), "^s must"),
+        (lambda: xi(1.0, 0), "^dim"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
+
+
+def test_50000_points_need_little_memory_and_only_torch():
+    program = """
+import resource, sys, torch
+from rsvae.distances import radon_sobolev, sliced_wasserstein
+x = torch.randn(50_000, 8, requires_grad=True)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+(radon_sobolev(x) + sliced_wasserstein(x)).backward()
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
+print(*{"snakemake", "pandas", "matplotlib", "scipy", "pydantic"} & set(sys.modules))
+"""
+    megabytes, *modules = subprocess.check_output([sys.executable, "-c", program]).split()
+    assert int(megabytes) < (500 if sys.platform == "linux" else 500 * 1024)
+    assert modules == []
