@@ -1,1 +1,18 @@
-"""Radon-Sobolev auto-encoders."""
+"""Radon-Sobolev auto-encoders. See `rsvae.distances`, `rsvae.metrics` and `rsvae.load_run`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rsvae.training.run import load_run
+
+__version__ = "0.1.0"
+__all__ = ["load_run"]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the commands and the workflow start without torch.
+    if name == "load_run":
+        from rsvae.training.run import load_run
+
+        return load_run
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

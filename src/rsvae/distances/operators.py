@@ -12,7 +12,7 @@ def define(
     compute: Callable[..., Any],
     shapes: Callable[..., Any],
     backward: Callable[..., Any],
-) -> Callable[..., tuple[Tensor, ...]]:
+) -> Callable[..., Tensor]:
     """Register `compute`, whose first result is a value and whose others serve its gradient.
 
     `backward(ctx, outer)` finds the tensors among the arguments, then those other results, in
@@ -22,20 +22,39 @@ def define(
     name, signature = schema.split("(", maxsplit=1)
     qualified = f"rsvae::{name}"
 
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         tensors = [item for item in inputs if item is None or isinstance(item, Tensor)]
         ctx.save_for_backward(*tensors, *output[1:])
         ctx.mark_non_differentiable(*output[1:])
+        ctx.set_materialize_grads(False)
         ctx.options = inputs[len(tensors) :]
+
+    class Eager(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = compute(*inputs)
+            save(ctx, inputs, output)
+            return output
+
+        @staticmethod
+        def backward(ctx: Any, *outer: Tensor | None) -> Any:
+            if outer[0] is None:
+                return (None,) * len(ctx.needs_input_grad)
+            return backward(ctx, outer[0])
 
     torch.library.define(qualified, f"({signature}")
     torch.library.impl(qualified, "default", compute)
     torch.library.register_fake(qualified, shapes)
-    torch.library.register_autograd(
-        qualified, lambda ctx, outer, *_: backward(ctx, outer), setup_context=setup_context
-    )
-    operator: Callable[..., tuple[Tensor, ...]] = getattr(torch.ops.rsvae, name).default
-    return operator
+    torch.library.register_autograd(qualified, Eager.backward, setup_context=save)
+    operator = getattr(torch.ops.rsvae, name).default
+
+    def value(*inputs: Any) -> Tensor:
+        # Going through the dispatcher would add a quarter to the time of a batch.
+        outputs = operator(*inputs) if torch.compiler.is_compiling() else Eager.apply(*inputs)
+        first: Tensor = outputs[0]
+        return first
+
+    return value
 
 
 def needs_gradient(*tensors: Tensor) -> bool:

@@ -14,7 +14,7 @@ FEW_PAIRS = 64**2
 
 def mean_within(profile: Named, x: Tensor, weights: Tensor, *, unbiased: bool = False) -> Tensor:
     """Σ w_k w_l g(|x_k − x_l|²) in float64; if unbiased, the mean over distinct pairs."""
-    total = _pair_sum(x, weights, None, None, *profile, operators.needs_gradient(x), False)[0]
+    total = _pair_sum(x, weights, None, None, *profile, operators.needs_gradient(x), False)
     return total / (1 - weights @ weights) if unbiased else total
 
 
@@ -23,7 +23,7 @@ def between_samples(
 ) -> Tensor:
     """Equation 4: the mean of g across the samples, less half its mean within each."""
     wanted = operators.needs_gradient(x), operators.needs_gradient(y, y_weights)
-    across = _pair_sum(x, x_weights, y, y_weights, *profile, *wanted)[0]
+    across = _pair_sum(x, x_weights, y, y_weights, *profile, *wanted)
     within_x = mean_within(profile, x, x_weights, unbiased=unbiased)
     within_y = mean_within(profile, y, y_weights, unbiased=unbiased)
     return across - (within_x + within_y) / 2

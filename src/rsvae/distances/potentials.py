@@ -4,14 +4,12 @@ Both are computed block by block in one pass, so memory grows with the points, n
 Every g here vanishes at zero, and equal points exert no force on each other.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from .profiles import Profile
+from .profiles import Power, Profile
 
-# Points per block. A block of pairs and its two temporaries stay near a core's cache.
+# Points per block. A block of pairs stays in a core's cache.
 BLOCK = 512
 # Numbers held at once when differences are formed explicitly.
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**25
@@ -37,74 +35,91 @@ def by_products(
 ) -> tuple[Tensor, Tensor]:
     """φ and ∇φ from matrix products, but for close pairs. `y=None` means x itself."""
     centre = (x if y is None else y).mean(0)
-    potential = x.new_zeros(len(x), dtype=torch.float64)
-    gradient = torch.zeros_like(x, memory_format=torch.contiguous_format)
     sources = _blocks(x if y is None else y, centre, weights)
-    targets = sources if y is None else _blocks(x, centre, potential)
-    # Row i gathers Σ_j g′_ij w_j (y_j, 1), from which ∇φ follows.
-    pull = x.new_zeros(len(x) if with_gradient else 0, x.shape[1] + 1)
-
-    def add_close_pairs(to: _Block, i: Tensor, source: _Block, j: Tensor) -> None:
-        chunk = 1 + CPU_CHUNK // x.shape[1]
-        for rows, columns in zip(i.split(chunk), j.split(chunk), strict=True):
-            value, force = _exactly(profile, to.points[rows].double() - source.points[columns])
-            mass = source.weights[columns]
-            potential[to.span].index_add_(0, rows, value * mass)
-            gradient[to.span].index_add_(0, rows, (force * mass[:, None]).to(x.dtype))
-
+    targets = sources if y is None else _blocks(x, centre, x.new_ones(len(x)))
     for index, a in enumerate(targets):
         for b in sources[index:] if y is None else sources:
             mirrored = y is None and a is not b
-            squares = a.as_row @ b.as_column.T
-            if a is b:
-                squares.fill_diagonal_(torch.finfo(x.dtype).max)
-            close = None
-            if (squares.amin(1) <= a.closeness).any():
-                close = (squares <= a.closeness[:, None]).nonzero(as_tuple=True)
-                squares[close] = 1
-                add_close_pairs(a, close[0], b, close[1])
-                if mirrored:
-                    add_close_pairs(b, close[1], a, close[0])
-            value, slope = profile(squares)
-            for matrix in (value, slope):
-                if a is b:
-                    matrix.fill_diagonal_(0)
-                if close is not None:
-                    matrix[close] = 0
-            potential[a.span] += value @ b.weights
-            if mirrored:
-                potential[b.span] += a.weights @ value
-            if with_gradient:
-                pull[a.span].addmm_(slope, b.weighted)
-                if mirrored:
-                    pull[b.span].addmm_(slope.T, a.weighted)
-    if with_gradient:
-        gradient.addcmul_(x - centre, pull[:, -1:], value=2).sub_(pull[:, :-1], alpha=2)
-    return potential, gradient
+            _add_pairs(profile, a, b, mirrored=mirrored, with_gradient=with_gradient)
+    if len(targets) == 1:
+        return targets[0].totals(profile)
+    potentials, gradients = zip(*(block.totals(profile) for block in targets), strict=True)
+    return torch.cat(potentials), torch.cat(gradients)
 
 
-@dataclass(frozen=True)
 class _Block:
-    span: slice
-    points: Tensor
-    weights: Tensor
-    as_row: Tensor  # (−2x, |x|², 1) and
-    as_column: Tensor  # (y, 1, |y|²) have the product |x − y|².
-    weighted: Tensor
-    closeness: Tensor
+    """Some of a sample's points, and the sums that they gather from other blocks."""
+
+    def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
+        self.points, self.weights = points, weights.to(points.dtype)
+        # One column for each point: BLAS is four times slower when the short side comes last.
+        self.centred = (points - centre).T.contiguous()
+        norms = (self.centred * self.centred).sum(0, keepdim=True)
+        ones = torch.ones_like(norms)
+        # (−2x, |x|², 1) · (y, 1, |y|²) = |x − y|²
+        self.left = torch.cat([self.centred * -2, norms, ones])
+        self.right = torch.cat([self.centred, ones, norms])
+        self.weighted = self.right * self.weights
+        self.closeness = (CLOSE * norms[0]).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
+        self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
+        self.potential = points.new_zeros(len(points), dtype=torch.float64)
+        self.gradient = points.new_zeros(points.shape)
+
+    def add_close_pairs(self, profile: Profile, i: Tensor, source: "_Block", j: Tensor) -> None:
+        chunk = 1 + CPU_CHUNK // self.points.shape[1]
+        for rows, columns in zip(i.split(chunk), j.split(chunk), strict=True):
+            value, force = _exactly(profile, self.points[rows].double() - source.points[columns])
+            mass = source.weights[columns]
+            self.potential.index_add_(0, rows, value * mass)
+            self.gradient.index_add_(0, rows, (force * mass[:, None]).to(mass.dtype))
+
+    def totals(self, profile: Profile) -> tuple[Tensor, Tensor]:
+        force = (self.centred * self.pull[-2]).sub_(self.pull[:-2]).T
+        if not isinstance(profile, Power):
+            return self.potential, self.gradient.add_(force, alpha=2)
+        # g(q) = q · (g(q) / q), and q is linear in `right`: the pull already holds the potential.
+        self.potential += (self.left * self.pull).sum(0, dtype=torch.float64)
+        return self.potential, self.gradient.add_(force, alpha=2 * profile.exponent)
 
 
 def _blocks(points: Tensor, centre: Tensor, weights: Tensor) -> list[_Block]:
-    centred, weights = points - centre, weights.to(points.dtype)
-    norms = (centred * centred).sum(1, keepdim=True)
-    ones = torch.ones_like(norms)
-    as_row = torch.cat([centred * -2, norms, ones], dim=1)
-    as_column = torch.cat([centred, ones, norms], dim=1)
-    weighted = as_column[:, :-1] * weights[:, None]
-    closeness = (CLOSE * norms[:, 0]).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
-    fields = (points, weights, as_row, as_column, weighted, closeness)
-    spans = (slice(start, start + BLOCK) for start in range(0, len(points), BLOCK))
-    return [_Block(span, *(field[span] for field in fields)) for span in spans]
+    if len(points) <= BLOCK:
+        return [_Block(points, centre, weights)]
+    parts = zip(points.split(BLOCK), weights.split(BLOCK), strict=True)
+    return [_Block(some, centre, their_weights) for some, their_weights in parts]
+
+
+def _add_pairs(
+    profile: Profile, a: _Block, b: _Block, *, mirrored: bool, with_gradient: bool
+) -> None:
+    """Add the effect of b on a and, if mirrored, that of a on b."""
+    squares = b.right.T @ a.left
+    if a is b:
+        squares.fill_diagonal_(torch.inf)
+    close = None
+    if not (squares.amin(0) > a.closeness).all():
+        close = j, i = (squares <= a.closeness).nonzero(as_tuple=True)
+        squares[close] = torch.inf
+        a.add_close_pairs(profile, i, b, j)
+        if mirrored:
+            b.add_close_pairs(profile, j, a, i)
+    if isinstance(profile, Power):
+        slope = profile.ratio_(squares)
+    else:
+        value, slope = profile(squares)
+        for matrix in (value, slope):
+            if a is b:
+                matrix.fill_diagonal_(0)
+            if close is not None:
+                matrix[close] = 0
+        a.potential += b.weights @ value
+        if mirrored:
+            b.potential += value @ a.weights
+        if not with_gradient:
+            return
+    a.pull.addmm_(b.weighted, slope)
+    if mirrored:
+        b.pull.addmm_(a.weighted, slope.T)
 
 
 def _exactly(profile: Profile, differences: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ operator. Inside the operator, building and caching a table is hidden from `torc
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import torch
@@ -18,16 +19,23 @@ Profile = Callable[[Tensor], tuple[Tensor, Tensor]]
 Named = tuple[str, list[float]]
 
 
+@dataclass(frozen=True)
+class Power:
+    """q^exponent."""
+
+    exponent: float
+
+    def __call__(self, q: Tensor) -> tuple[Tensor, Tensor]:
+        ratio = q.pow(self.exponent - 1)
+        return q * ratio, self.exponent * ratio
+
+    def ratio_(self, q: Tensor) -> Tensor:
+        """g(q) / q, in place."""
+        return q.rsqrt_() if self.exponent == 0.5 else q.log_().mul_(self.exponent - 1).exp_()
+
+
 def power(points: int, dim: int, beta: float) -> Profile:
-    def root(q: Tensor) -> tuple[Tensor, Tensor]:
-        length = q.sqrt()
-        return length, torch.div(_HALF, length)
-
-    def general(q: Tensor) -> tuple[Tensor, Tensor]:
-        value = torch.exp(beta / 2 * q.log())
-        return value, beta / 2 * value / q
-
-    return root if beta == 1 else general
+    return Power(beta / 2)
 
 
 def matern(points: int, dim: int, s: float, projection_dim: float) -> Profile:
@@ -117,8 +125,6 @@ def _hyperbola(dim: int, shift: float) -> Profile:
     return profile
 
 
-# `0.5 / tensor` makes two passes over the tensor; dividing a tensor makes one.
-_HALF = torch.tensor(0.5, device="cpu")
 _PROFILES: dict[str, Callable[..., Profile]] = {
     "power": power,
     "matern": matern,

@@ -11,7 +11,7 @@ from .profiles import Named, lookup
 
 def radial(profile: Named, squares: Tensor, dim: int) -> Tensor:
     """The profile at squared lengths in `dim` dimensions. Differentiable to any order."""
-    return _radial(squares, *profile, dim)[0]
+    return _radial(squares, *profile, dim)
 
 
 def _compute(

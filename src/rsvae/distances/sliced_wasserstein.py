@@ -34,14 +34,14 @@ def sliced_wasserstein(
     x, y = checked_pair(x, normal_points(len(x), x, generator) if y is None else y)
     wanted = operators.needs_gradient(x), operators.needs_gradient(y)
     # In float32, projecting points that are far from the origin would change their order.
-    return _sliced(x.double(), y.double(), axes, *wanted)[0].to(x.dtype)
+    return _sliced(x.double(), y.double(), axes, *wanted).to(x.dtype)
 
 
 def _compute(
     x: Tensor, y: Tensor, axes: Tensor, for_x: bool, for_y: bool, differentiable: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The distance, then its gradients in x and y."""
-    total, x_gradient, y_gradient = x.new_zeros(()), x.new_zeros(x.shape), y.new_zeros(y.shape)
+    total, x_gradient, y_gradient = x.new_zeros(()), x.new_zeros(x.T.shape), y.new_zeros(y.T.shape)
     sort = _sort_with_numpy if x.is_cpu and not differentiable else _sort_with_torch
     plan = None if len(x) == len(y) else _monotone_plan(len(x), len(y), x.device)
     for some in axes.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // max(len(x), len(y))):
@@ -57,11 +57,14 @@ def _compute(
             a_force = torch.zeros_like(a).index_add_(1, a_rank, force)
             b_force = torch.zeros_like(b).index_add_(1, b_rank, force)
         if for_x:
-            x_gradient = x_gradient + torch.empty_like(a).scatter_(1, a_order, a_force).T @ some
+            x_gradient = x_gradient + some.T @ torch.empty_like(a).scatter_(1, a_order, a_force)
         if for_y:
-            y_gradient = y_gradient - torch.empty_like(b).scatter_(1, b_order, b_force).T @ some
+            y_gradient = y_gradient - some.T @ torch.empty_like(b).scatter_(1, b_order, b_force)
     scale = 1 / (len(axes) * (len(x) if plan is None else 1))
-    return scale * total, 2 * scale * x_gradient, 2 * scale * y_gradient
+    x_gradient, y_gradient = (
+        (2 * scale * part.T).contiguous() for part in (x_gradient, y_gradient)
+    )
+    return scale * total, x_gradient, y_gradient
 
 
 def _monotone_plan(count: int, other: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:

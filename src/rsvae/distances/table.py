@@ -45,11 +45,10 @@ class Table:
         start = position.detach().nan_to_num().floor_()
         start.clamp_(self.first if self.shift else self.first - 1, self.last)
         offset = position - start
-        piece = (start - (self.first - 1)).int().flatten()
-        *lower, log, slope = (
-            row.index_select(0, piece).view_as(squares)
-            for row in self._coefficients(squares.device, squares.dtype)
-        )
+        piece = start.sub_(self.first - 1).long().view(1, -1)
+        coefficients = self._coefficients(squares.device, squares.dtype)
+        chosen = coefficients.gather(1, piece.expand(len(coefficients), -1))
+        *lower, log, slope = chosen.view(len(coefficients), *squares.shape).unbind()
         log = torch.addcmul(log, slope, offset)
         for coefficient in reversed(lower):  # Horner's rule, for the polynomial and its slope.
             slope = torch.addcmul(log, slope, offset)

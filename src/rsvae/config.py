@@ -1,0 +1,222 @@
+"""The experiment's config: its keys, their checks, and the settings of each run. No torch."""
+
+import re
+import symtable
+from collections.abc import Mapping
+from importlib.util import decode_source
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from rsvae.errors import InputError, one_line
+from rsvae.report.latex import escape
+from rsvae.settings import Recipe, Seed, Settings, Strict
+from rsvae.sources import TEMPLATE
+
+T = TypeVar("T")
+# The row of real training images in the tables of scores.
+REAL_IMAGES = "real_images"
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+        raise ValueError(
+            f"{name!r} names a folder, so it takes only letters, digits, _ and -; "
+            "any other text can go in its `label`"
+        )
+    return name
+
+
+def _printable(label: str) -> str:
+    escape(label)
+    return " ".join(label.split())
+
+
+def _distinct(items: list[T]) -> list[T]:
+    if repeated := [item for index, item in enumerate(items) if item in items[:index]]:
+        raise ValueError(f"{repeated[0]} is listed twice")
+    return items
+
+
+Name = Annotated[str, AfterValidator(_folder_name)]
+Label = Annotated[str, Field(max_length=40), AfterValidator(_printable)]
+# `--config seeds=1` means a list of one.
+_LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Some = Annotated[list[T], Field(min_length=1), _LISTED, AfterValidator(_distinct)]
+Side = Annotated[int, Field(ge=16, le=128)]
+Features = Literal["inception", "classifier", "dinov2"]
+
+
+class Entry(Recipe):
+    label: Label | None = None
+    """The name in figures and tables."""
+    seeds: Some[Seed] | None = None
+
+
+class DataSettings(Strict):
+    """What decides a dataset's pixels."""
+
+    source: str
+    """mnist, fashion_mnist, cifar10, or a folder, an archive, an .npy or an .npz."""
+    size: Side | tuple[Side, Side] | None = None
+    """Resize and crop to this side, or to [height, width]."""
+    split_seed: Seed = 0
+    holdout: NonNegativeInt = 0
+    """If above 0, this many training images are set aside and replace the test images."""
+
+
+class DatasetEntry(Entry, DataSettings):
+    stands_for: Literal["mnist", "fashion_mnist", "cifar10"] | None = None
+    """Takes that dataset's place in the figures, with no verdict against published values."""
+
+
+class ModelEntry(Entry):
+    base: Name | None = None
+    """The model whose settings this one starts from."""
+    datasets: Some[Name] | None = None
+    """Train on these of the experiment's datasets only."""
+
+
+class Config(Strict):
+    """An experiment."""
+
+    experiment: Name
+    datasets: Some[Name]
+    models: Some[Name]
+    sweep: list[Name] = Field(default_factory=list)
+    """The models of the figure `lambda_sweep`, as far as they are in `models`."""
+    seeds: Some[Seed]
+    epochs: PositiveInt
+    samples: int = Field(ge=4)
+    """Generated images for each score, and the most real ones that they are compared with."""
+    features: Some[Features]
+    feature_precision: Literal["float32", "bfloat16"] = "float32"
+    fid_weights: Path | None = None
+    dinov2: str = "facebook/dinov2-small"
+    data_dirs: Annotated[list[Path], _LISTED] = Field(default_factory=list)
+    device: Literal["auto", "any", "cuda", "cpu"] = "auto"
+    """`auto` and `any` use CUDA when present; `auto` fails if Slurm's GPU cannot be found."""
+    threads: PositiveInt = 1
+    cuda_graphs: bool = False
+    training: Recipe = Recipe()
+    dataset_settings: dict[Name, DatasetEntry]
+    model_settings: dict[Name, ModelEntry]
+
+    @model_validator(mode="after")
+    def _names_are_defined(self) -> Self:
+        wanted = [("datasets", self.datasets, "dataset"), ("models", self.models, "model")]
+        wanted.append(("sweep", self.sweep, "model"))
+        for name, entry in self.model_settings.items():
+            wanted.append((f"model_settings.{name}.base", [entry.base or name], "model"))
+            wanted.append((f"model_settings.{name}.datasets", entry.datasets or [], "dataset"))
+        for key, names, kind in wanted:
+            defined = getattr(self, f"{kind}_settings")
+            for name in names:
+                if name not in defined:
+                    raise ValueError(
+                        f"{key}: {name} is not in {kind}_settings, which has {', '.join(defined)}"
+                    )
+        if REAL_IMAGES in self.model_settings:
+            raise ValueError(f"model_settings: {REAL_IMAGES} is the name of the tables' floor row")
+        if "epochs" in self.training.model_fields_set:
+            raise ValueError("training.epochs: set `epochs` at the top level")
+        for model in self.models:
+            for dataset in self.datasets:
+                self.settings(dataset, model)
+        return self
+
+    def settings(self, dataset: str | None, model: str, **overrides: Any) -> Settings:
+        """`training`, overridden by the dataset, then by the model's bases, then by the model."""
+        merged: dict[str, Any] = {"epochs": self.epochs}
+        for layer in (self.training, *self._entries(dataset, model)):
+            merged |= layer.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+        try:
+            return Settings(**merged | overrides)
+        except ValidationError as error:
+            raise one_line(error, *([] if overrides else ["model_settings", model])) from None
+
+    def seeds_of(self, dataset: str, model: str) -> list[int]:
+        """The seeds of a cell of the tables; none if the model is not trained on that dataset."""
+        if dataset not in self.datasets or model not in self.models:
+            return []
+        if dataset not in (self.model_settings[model].datasets or self.datasets):
+            return []
+        chosen = (entry.seeds for entry in reversed(self._entries(dataset, model)) if entry.seeds)
+        return next(chosen, self.seeds)
+
+    def data(self, dataset: str) -> DataSettings:
+        entry = self.dataset_settings[dataset]
+        return DataSettings(**entry.model_dump(include=set(DataSettings.model_fields)))
+
+    def _entries(self, dataset: str | None, model: str) -> list[Entry]:
+        if model not in self.model_settings:
+            raise InputError(f"no model {model!r}: there are {', '.join(self.model_settings)}")
+        lineage = [model]
+        while base := self.model_settings[lineage[0]].base:
+            if base in lineage:
+                raise InputError(f"model_settings.{model}.base: {base} is a base of itself")
+            lineage.insert(0, base)
+        datasets = [self.dataset_settings[dataset]] if dataset else []
+        return [*datasets, *(self.model_settings[name] for name in lineage)]
+
+
+def parse(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise one_line(error) from None
+
+
+def load(*overrides: Path) -> Config:
+    """The package's config.yaml, with other files merged into it as Snakemake does."""
+    values: dict[str, Any] = {}
+    for path in (TEMPLATE / "config.yaml", *overrides):
+        try:
+            content = yaml.safe_load(path.read_bytes())
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+        if not isinstance(content, dict):
+            raise InputError(f"{path} must hold `key: value` lines")
+        values = _merged(values, content)
+    return parse(values)
+
+
+def assignments(texts: list[str]) -> dict[str, Any]:
+    """KEY=VALUE texts as settings. A value is YAML, as in the config."""
+    values = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        try:
+            values[key.strip()] = yaml.safe_load(value)
+        except yaml.YAMLError:
+            equals = ""
+        if not equals:
+            raise InputError(f"{text!r} is not KEY=VALUE, with a value as in the config")
+    return values
+
+
+def check_user_functions(settings: Settings) -> None:
+    """Find each of the user's functions in its file, without running the file."""
+    for file, name in settings.user_functions:
+        try:
+            symbols = symtable.symtable(decode_source(file.read_bytes()), str(file), "exec")
+        except (OSError, SyntaxError) as error:
+            raise InputError(f"cannot read {file}: {error}") from None
+        if name not in symbols.get_identifiers():
+            raise InputError(f"{file} defines no function {name}")
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return new

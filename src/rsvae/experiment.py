@@ -1,0 +1,94 @@
+"""An experiment's runs, and where their files are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rsvae import files
+from rsvae.config import REAL_IMAGES, Config, parse
+from rsvae.settings import Settings
+
+# These say where and how the work is done, and appear in no result.
+MACHINE_KEYS = {"data_dirs", "device", "threads", "cuda_graphs", "fid_weights", "dinov2"}
+
+
+class Run(NamedTuple):
+    dataset: str
+    model: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.dataset}/{self.model}/seed{self.seed}"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config
+    root: Path
+
+    @classmethod
+    def load(cls, path: Path) -> "Experiment":
+        """From the experiment.json in its folder."""
+        return cls(parse(files.read_json(path)), path.parent)
+
+    def to_json(self) -> str:
+        return self.config.model_dump_json(exclude=MACHINE_KEYS, exclude_unset=True)
+
+    def runs(self, dataset: str | None = None, *models: str) -> list[Run]:
+        """The runs of those models on that dataset; by default, of all."""
+        return [
+            Run(name, model, seed)
+            for name in ([dataset] if dataset else self.config.datasets)
+            for model in models or self.config.models
+            for seed in self.config.seeds_of(name, model)
+        ]
+
+    def first_runs(self, dataset: str | None = None, *models: str) -> list[Run]:
+        """One run of each model, for figures: that of its first seed."""
+        runs = self.runs(dataset, *models)
+        return [run for run in runs if run.seed == self.config.seeds_of(*run[:2])[0]]
+
+    def floors(self) -> list[Run]:
+        """Stand-ins for runs whose samples are real training images."""
+        return [Run(dataset, REAL_IMAGES, 0) for dataset in self.datasets]
+
+    @property
+    def datasets(self) -> list[str]:
+        """Those on which something is trained."""
+        return [name for name in self.config.datasets if self.runs(name)]
+
+    def settings(self, run: Run) -> Settings:
+        return self.config.settings(run.dataset, run.model, seed=run.seed)
+
+    def with_encoder(self, runs: list[Run]) -> list[Run]:
+        return [run for run in runs if self.settings(run).encoder != "none"]
+
+    def in_place_of(self, published: str) -> str | None:
+        """The dataset that takes the place of one of the paper's three."""
+        entries = self.config.dataset_settings
+        names = [name for name in self.datasets if entries[name].source == published]
+        names += [name for name in self.datasets if entries[name].stands_for == published]
+        return names[0] if names else None
+
+    def dataset_label(self, name: str) -> str:
+        return self.config.dataset_settings[name].label or name
+
+    def model_label(self, name: str) -> str:
+        if name == REAL_IMAGES:
+            return "Training images"
+        return self.config.model_settings[name].label or name
+
+    def run_file(self, run: Run, name: str) -> Path:
+        return self.root / f"runs/{run}/{name}"
+
+    def score_file(self, run: Run, network: str) -> Path:
+        return self.root / f"scores/{network}/{run}.json"
+
+    def summary_file(self, dataset: str) -> Path:
+        return self.root / f"data/{dataset}/summary.json"
+
+    def classifier_file(self, dataset: str) -> Path:
+        return self.root / f"networks/{dataset}/classifier.json"
+
+    def study_file(self, name: str) -> Path:
+        return self.root / f"studies/{name}.csv"

@@ -1,0 +1,28 @@
+"""The generative adversarial network (Goodfellow et al., 2014): equation 3 of the report."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rsvae.models import critics
+from rsvae.models.model import Model
+from rsvae.models.objective import Objective
+from rsvae.settings import Settings
+
+
+class Gan(Objective):
+    """The decoder as generator, with the non-saturating loss."""
+
+    critic: nn.Module
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        super().__init__(model, settings)
+        self.critic = critics.image_critic(model)
+
+    def loss(self, images: Tensor) -> Tensor:
+        return functional.softplus(-self.critic(self.generated(images)).float()).mean()
+
+    def critic_loss(self, images: Tensor) -> Tensor:
+        with torch.no_grad():
+            generated = self.generated(images)
+        return critics.logistic_loss(*critics.judge(self.critic, images, generated))

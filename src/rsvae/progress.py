@@ -1,0 +1,41 @@
+"""Progress with the time left: a bar in a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress(
+    title: str, total: int, start: int = 0, *, transient: bool = False
+) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that takes how much is done, and a note."""
+    if sys.stderr.isatty():
+        _, *columns = Progress.get_default_columns()
+        name, note = (
+            TextColumn(f"{{task.{f}}}", markup=False) for f in ("description", "fields[note]")
+        )
+        columns = [name, *columns, MofNCompleteColumn(), note]
+        with Progress(*columns, console=Console(stderr=True), transient=transient) as bar:
+            task = bar.add_task(title, total=total, completed=start, note="")
+            yield lambda done, text: bar.update(task, completed=done, note=text)
+        return
+
+    began = printed = time.monotonic()
+
+    def report(done: int, text: str) -> None:
+        nonlocal printed
+        now = time.monotonic()
+        if now - printed >= SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - began) / (done - start) * (total - done)))
+            print(f"{title} {done}/{total}, {left} left  {text}".rstrip(), file=sys.stderr)
+            printed = now
+
+    yield report

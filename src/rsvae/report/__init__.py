@@ -1,0 +1,1 @@
+"""Result files to figures, tables and the paper. Nothing here imports torch."""

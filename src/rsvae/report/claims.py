@@ -1,0 +1,244 @@
+"""Each published claim beside what this experiment gives, with a verdict by a fixed rule."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rsvae import files
+from rsvae.experiment import Experiment, Run
+from rsvae.report import published, results
+from rsvae.report.intervals import Estimate
+from rsvae.settings import Settings
+
+REPRODUCED, DIFFERS, UNTESTED = "reproduced", "differs", "not tested at this scale"
+# The rules. The paper prints them from here.
+RELATIVE = 0.15  # FID and reconstruction errors
+FACTOR = 3  # Latent distances, of which only the order of magnitude is published
+CORRELATION = 0.15  # Absolute
+CONSTANT = 0.01  # Relative, for numbers that need no training
+SOLVER = 1e-4  # Absolute, for the two sides of a statement
+
+
+class Claim(NamedTuple):
+    claim: str
+    published: str
+    reproduced: str = ""
+    verdict: str = UNTESTED
+    note: str = ""
+
+
+def claims_csv(experiment: Experiment) -> str:
+    groups = (_table1, _ablations, _correlations, _coarse, _constants, _statements)
+    rows = [claim for group in groups for claim in group(experiment)]
+    return pd.DataFrame(rows).to_csv(index=False)
+
+
+class Evidence:
+    """A model's runs on one of the paper's datasets, and how they fall short of its protocol."""
+
+    def __init__(self, experiment: Experiment, dataset: str, model: str, epochs: int) -> None:
+        self.experiment = experiment
+        name = experiment.in_place_of(dataset)
+        self.runs = experiment.runs(name, model) if name else []
+        self.shortfalls = _data_shortfalls(experiment, dataset) if self.runs else ["not run"]
+        if self.runs:
+            ours = experiment.settings(self.runs[0])
+            protocol = published.DATASET_PROTOCOL[dataset] | published.MODEL_PROTOCOL[model]
+            theirs = Settings(**protocol, epochs=ours.epochs, seed=ours.seed)
+            self.shortfalls += [
+                f"other {key}" for key, value in ours if getattr(theirs, key) != value
+            ]
+            # A trace holds earlier epochs too, but a score is of the last one only.
+            if ours.epochs < epochs or (ours.epochs > epochs == published.EPOCHS):
+                self.shortfalls.append(f"{ours.epochs} epochs")
+
+    def at(self, epoch: int, column: str) -> Estimate:
+        """Over the seeds, at that epoch or at the last one before it."""
+        traces = (results.trace(self.experiment, run) for run in self.runs)
+        return Estimate.of(trace[column].loc[:epoch].iloc[-1] for trace in traces)
+
+    def fid(self) -> Estimate | None:
+        """Adds the shortfalls of the score to those of the training."""
+        config = self.experiment.config
+        if not self.runs:
+            return None
+        if "inception" not in config.features:
+            self.shortfalls.append("no FID")
+            return None
+        if config.samples != published.SAMPLES:
+            self.shortfalls.append(f"{config.samples} samples")
+        if config.feature_precision != "float32":
+            self.shortfalls.append(config.feature_precision)
+        return results.frechet(self.experiment, self.runs, "inception")
+
+    def claim(
+        self, text: str, value: str, ours: str = "", holds: bool = False, note: str = ""
+    ) -> Claim:
+        verdict = UNTESTED if self.shortfalls else REPRODUCED if holds else DIFFERS
+        notes = [*dict.fromkeys(self.shortfalls), note, "one seed" * (len(self.runs) == 1)]
+        return Claim(text, value, ours, verdict, "; ".join(filter(None, notes)))
+
+
+def _data_shortfalls(experiment: Experiment, dataset: str) -> list[str]:
+    name = experiment.in_place_of(dataset)
+    if name is None:
+        return ["not run"]
+    data = experiment.config.data(name)
+    if data.source != dataset:
+        return [f"on {experiment.dataset_label(name)}"]
+    return [note for note, so in (("resized", data.size), ("held-out images", data.holdout)) if so]
+
+
+def _close(ours: float, theirs: float, tolerance: float) -> bool:
+    return abs(ours - theirs) <= tolerance * theirs
+
+
+def _table1(experiment: Experiment) -> Iterator[Claim]:
+    for dataset, cells in published.FID.items():
+        for model, value in cells.items():
+            evidence = Evidence(experiment, dataset, model, published.EPOCHS)
+            text = f"FID of {model.upper()} on {published.DATASETS[dataset]}"
+            if (fid := evidence.fid()) is None:
+                yield evidence.claim(text, str(value))
+                continue
+            note = (
+                ""
+                if results.has_official_weights(experiment, evidence.runs[0])
+                else "local weights"
+            )
+            yield evidence.claim(
+                text, str(value), fid.text(1), _close(fid.mean, value, RELATIVE), note
+            )
+
+
+def _ablations(experiment: Experiment) -> Iterator[Claim]:
+    """Section 5.2.1, whose runs are read at epoch 100."""
+    late, titles = published.SETTLED, ("λ = 0", "latent term alone", "λ = 100")
+    title = dict(zip((*published.ABLATIONS, "rs"), titles, strict=True))
+    errors = [("reconstruction_only", 1, 39.5, 39.5), ("reconstruction_only", late, 11.5, 11.5)]
+    errors += [("latent_only", late, 40, 180), ("rs", late, 11.5, 11.5)]
+    for model, epoch, low, high in errors:
+        evidence = Evidence(experiment, "mnist", model, epoch)
+        text = f"MNIST, {title[model]}: error at epoch {epoch}"
+        value = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+        if not evidence.runs:
+            yield evidence.claim(text, value)
+            continue
+        ours = evidence.at(epoch, "reconstruction")
+        holds = _close(ours.mean, low, RELATIVE) if low == high else low <= ours.mean <= high
+        yield evidence.claim(text, value, ours.text(1), holds)
+    for model, distance in (("reconstruction_only", 1.0), ("latent_only", 1e-4), ("rs", 5e-3)):
+        evidence = Evidence(experiment, "mnist", model, late)
+        text = f"MNIST, {title[model]}: RS at epoch {late}"
+        if not evidence.runs:
+            yield evidence.claim(text, f"{distance:g}")
+            continue
+        formula = evidence.at(late, "rs_paper")
+        ours = Estimate(formula.mean + published.OFFSET, formula.margin)
+        holds = distance / FACTOR <= ours.mean <= distance * FACTOR
+        exact = f"exact: {evidence.at(late, 'rs').mean:.2g}"
+        yield evidence.claim(text, f"{distance:g}", ours.text(4), holds, exact)
+
+
+def _correlations(experiment: Experiment) -> Iterator[Claim]:
+    for dataset, (other, value) in published.CORRELATION.items():
+        evidence = Evidence(experiment, dataset, "rs", published.EPOCHS)
+        text = f"Correlation of RS and {other.upper()} on {published.DATASETS[dataset]}"
+        formula, exact = (
+            _mean_correlation(experiment, evidence.runs, rs, other) for rs in ("rs_paper", "rs")
+        )
+        if formula is None or exact is None:
+            yield evidence.claim(text, str(value))
+            continue
+        holds = abs(formula.mean - value) <= CORRELATION
+        yield evidence.claim(text, str(value), formula.text(2), holds, f"exact: {exact.mean:.2f}")
+
+
+def _mean_correlation(experiment: Experiment, runs: list[Run], *columns: str) -> Estimate | None:
+    each = [results.correlation(results.trace(experiment, run), *columns) for run in runs]
+    known = [r for r in each if r is not None and np.isfinite(r)]
+    return Estimate.of(known) if known else None
+
+
+def _coarse(experiment: Experiment) -> Iterator[Claim]:
+    """Remark 12, by each of two measures."""
+    for measure, decimals in (("exact RS", 4), ("FID", 1)):
+        both = [
+            Evidence(experiment, "mnist", name, published.EPOCHS) for name in ("rs_coarse", "rs")
+        ]
+        text = f"MNIST: equation 30 against 20, by {measure}"
+        coarse, paper = (
+            side.fid()
+            if measure == "FID"
+            else side.at(published.EPOCHS, "rs")
+            if side.runs
+            else None
+            for side in both
+        )
+        both[0].shortfalls += both[1].shortfalls
+        if coarse is None or paper is None:
+            yield both[0].claim(text, "higher")
+            continue
+        ours = f"{coarse.text(decimals)} against {paper.text(decimals)}"
+        overlap = abs(coarse.mean - paper.mean) <= coarse.margin + paper.margin < np.inf
+        if overlap:
+            both[0].shortfalls.append("the seeds' intervals overlap")
+        yield both[0].claim(text, "higher", ours, coarse.mean > paper.mean)
+
+
+def _constants(experiment: Experiment) -> Iterator[Claim]:
+    for dataset, value in published.RANDOM_IMAGE_ERROR.items():
+        text = f"Error of a random image of {published.DATASETS[dataset]}"
+        claim = Claim(text, f"{value:.2f}", note="; ".join(_data_shortfalls(experiment, dataset)))
+        if name := experiment.in_place_of(dataset):
+            ours = files.read_json(experiment.summary_file(name))["random_image_error"]
+            verdict = UNTESTED if claim.note else _verdict(_close(ours, value, CONSTANT))
+            claim = claim._replace(reproduced=f"{ours:.2f}", verdict=verdict)
+        yield claim
+    curves = results.study(experiment, "xi_curves")
+    for dim, value in published.NORMAL_POINT_DISTANCE.items():
+        curve = curves[curves.dim == dim]
+        ours = float(np.trapezoid(curve.exact0 * curve.density, curve.a))
+        text = f"Mean distance of a normal point to N(0, I), N = {dim}"
+        note = f"twice that is {2 * ours:.2f}"
+        yield Claim(text, str(value), f"{ours:.3f}", _verdict(_close(ours, value, CONSTANT)), note)
+
+
+def _statements(experiment: Experiment) -> Iterator[Claim]:
+    table = dict(list(results.study(experiment, "statements").groupby("statement")))
+
+    def equality(text: str, gaps: pd.Series, note: str) -> Claim:
+        worst = gaps.abs().max()
+        return Claim(text, "equal", f"within {worst:.0e}", _verdict(worst <= SOLVER), note)
+
+    for name, text in (
+        ("duality", "Report 1: primal and dual transport"),
+        ("factorisation", "Report 2: the best encoder and the transport cost"),
+    ):
+        yield equality(text, table[name].left - table[name].right, f"{len(table[name])} problems")
+
+    rows = table["relaxation"]
+    share = rows.left / rows.right
+    rises = (rows.left.diff().dropna() >= -SOLVER).all() and _close(share.iloc[-1], 1, CONSTANT)
+    holds = rises and (rows.left <= rows.right + SOLVER).all()
+    ours, note = (
+        f"{share.iloc[0]:.3f} to {share.iloc[-1]:.3f}",
+        f"λ from {rows.x.min():g} to {rows.x.max():g}",
+    )
+    yield Claim("Report 3: relaxed cost over exact cost", "rises to 1", ours, _verdict(holds), note)
+
+    rows = table["decoder_noise"]
+    gaps = pd.concat([rows.left - (1 - rows.x).clip(lower=0), rows.right - 1])
+    text = "Report 4: the two minimisers and their closed forms"
+    yield equality(text, gaps, f"{len(rows)} noise levels")
+
+    rows = table["aae_below_avb"]
+    least = (rows.right - rows.left).min()
+    text, ours = "Report 5: AVB's objective less AAE's", f"at least {least:.3f}"
+    yield Claim(text, "not negative", ours, _verdict(least >= -SOLVER), f"{len(rows)} problems")
+
+
+def _verdict(holds: bool | np.bool_) -> str:
+    return REPRODUCED if holds else DIFFERS

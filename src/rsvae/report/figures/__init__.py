@@ -1,0 +1,1 @@
+"""Each function here reads result files and returns one figure."""

@@ -1,0 +1,76 @@
+"""One look for all figures. A model keeps its colour, and its dashes tell it apart in grey."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from rsvae.experiment import Experiment
+
+WIDTH = 6.5  # Inches: the paper's text width.
+# Okabe and Ito's palette, then Tol's muted one.
+COLOURS = (
+    *("#0072b2", "#000000", "#e69f00", "#009e73", "#999999", "#882255", "#d55e00", "#cc79a7"),
+    *("#56b4e9", "#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77", "#cc6677"),
+    *("#aa4499", "#661100", "#6699cc", "#ee3377", "#775500", "#225555", "#bbcc33"),
+)
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+MARKERS = ("o", "s", "^", "D", "P", "X", "v")
+
+mpl.rcParams.update(
+    {
+        "font.family": ["STIXGeneral", "DejaVu Sans"],
+        "mathtext.fontset": "stix",
+        "font.size": 9,
+        "axes.titlesize": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.linewidth": 0.6,
+        "lines.linewidth": 1.2,
+        "lines.markersize": 3,
+        "legend.frameon": False,
+        "legend.fontsize": 8,
+        "legend.handlelength": 2.8,
+        "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    }
+)
+
+
+def panels(
+    rows: int, columns: int, height: float, width: float = WIDTH
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(np.ravel(figure.subplots(rows, columns, squeeze=False)))
+
+
+def line_of(experiment: Experiment, model: str) -> dict[str, Any]:
+    """By its place among the config's definitions, so that no choice of `models` changes it."""
+    place = list(experiment.config.model_settings).index(model)
+    return {
+        "color": COLOURS[place % len(COLOURS)],
+        "linestyle": DASHES[place % len(DASHES)],
+        "marker": MARKERS[place % len(MARKERS)],
+    }
+
+
+def plain(label: str) -> str:
+    """A user's label, which matplotlib would read as mathematics between dollar signs."""
+    return label.replace("$", r"\$")
+
+
+def log_scale(axes: Axes, which: str = "y") -> None:
+    """A log axis with plain numbers, and enough of them even within one decade. Call it last."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.yaxis if which == "y" else axes.xaxis
+    low, high = axis.get_view_interval()
+    steps = (1,) if high / low > 100 else (1, 2, 5) if high / low > 5 else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=list(steps)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def legend_above(figure: Figure, axes: Axes, columns: int = 7) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=columns)

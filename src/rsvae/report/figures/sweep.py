@@ -1,0 +1,56 @@
+"""What λ trades: reconstruction against the latent distance and the score."""
+
+import math
+from itertools import groupby
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rsvae.experiment import Experiment, Run
+from rsvae.report import results
+from rsvae.report.figures import style
+from rsvae.score_names import frechet_label
+
+GREY = "0.6"
+
+
+def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
+    cells = [list(cell) for _, cell in groupby(runs, lambda run: run.model)]
+    cells.sort(key=lambda cell: _weight(experiment, cell[0]))
+    weights = np.array([_weight(experiment, cell[0]) for cell in cells])
+    errors = [results.final(experiment, cell, "reconstruction").mean for cell in cells]
+    distances = [results.final(experiment, cell, "rs").mean for cell in cells]
+    scores = [results.frechet(experiment, cell).mean for cell in cells]
+    rule = results.rule_weight(experiment, runs[0].dataset)
+
+    # 0 and ∞ stand one decade beyond the other weights.
+    finite = [w for w in (*weights, *(rule or ())[2:]) if 0 < w < math.inf] or [1]
+    places = weights.clip(min(finite) / 10, max(finite) * 10)
+    score, error = frechet_label(experiment.config.features[0]), "Reconstruction error"
+    views = [("RS, exact", distances, error, errors), (score, scores, error, errors)]
+    figure, axes = style.panels(1, 3, 2.6)
+    for panel, (x_name, xs, y_name, ys) in zip(
+        axes, [*views, (r"$\lambda$", list(places), score, scores)], strict=True
+    ):
+        panel.plot(xs, ys, color=GREY, linewidth=0.7)
+        for cell, x, y in zip(cells, xs, ys, strict=True):
+            line = style.line_of(experiment, cell[0].model) | {"linestyle": "none", "markersize": 5}
+            panel.plot(x, y, **line, label=style.plain(experiment.model_label(cell[0].model)))
+        panel.set(xlabel=x_name, ylabel=y_name)
+    if rule:
+        axes[2].axvline(
+            rule[2], color="black", linestyle=":", label=rf"The rule: $\lambda$ = {rule[2]:.0f}"
+        )
+    for panel in axes:
+        style.log_scale(panel, "x")
+        style.log_scale(panel, "y")
+    axes[2].set_xticks(places, [r"$\infty$" if math.isinf(w) else f"{w:g}" for w in weights])
+    axes[2].set_xticks([], minor=True)
+    axes[1].set_title(style.plain(experiment.dataset_label(runs[0].dataset)))
+    style.legend_above(figure, axes[2], 4)
+    return figure
+
+
+def _weight(experiment: Experiment, run: Run) -> float:
+    settings = experiment.settings(run)
+    return settings.weight / settings.cost_weight if settings.cost_weight else math.inf

@@ -1,0 +1,39 @@
+"""Text and tables as LaTeX."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from pylatexenc.latexencode import unicode_to_latex
+
+
+def escape(text: str) -> str:
+    """LaTeX that prints the text and does nothing else."""
+    refusal = ValueError(f"{text!r} has a character that pdfLaTeX cannot print")
+    try:
+        escaped: str = unicode_to_latex(
+            text, unknown_char_policy="fail", unknown_char_warning=False
+        )
+    except ValueError:
+        raise refusal from None
+    if any(unicodedata.name(letter, "").startswith("CYRILLIC") for letter in text):
+        raise refusal  # It has macros, but they need fonts that a small TeX lacks.
+    # After a row's \\, a bracket or a star would be read as its option.
+    return "{}" + escaped if escaped.startswith(("[", "*")) else escaped
+
+
+def row(*cells: str) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def heading(text: str, columns: int) -> str:
+    """A row that names the rows below it, and stays on their page."""
+    cell = rf"\multicolumn{{{columns}}}{{@{{}}l}}{{\emph{{{escape(text)}}}}}"
+    return rf"\addlinespace {cell} \\*"
+
+
+def table(columns: str, header: Sequence[str], rows: Sequence[str]) -> str:
+    """A table that may break across pages, from rows that are LaTeX already."""
+    head = [r"\toprule", row(*header), r"\midrule"]
+    top = [r"\providecommand{\tablecaption}{}", rf"\begin{{longtable}}{{@{{}}{columns}@{{}}}}"]
+    top += [r"\tablecaption", *head, r"\endfirsthead", *head, r"\endhead"]
+    return "\n".join([*top, *rows, r"\bottomrule", r"\end{longtable}", ""])

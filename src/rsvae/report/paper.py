@@ -1,0 +1,160 @@
+"""The paper: its sources, its figures, and LaTeX macros for every fact about the run."""
+
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from rsvae import files
+from rsvae.errors import InputError
+from rsvae.experiment import Experiment, Run
+from rsvae.report import claims, published, results, tables
+from rsvae.report.catalogue import catalogue
+from rsvae.report.latex import escape
+from rsvae.score_names import NETWORK_LABELS, frechet_label
+
+LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
+
+
+def build(experiment: Experiment, sources: Path, out: Path) -> None:
+    if shutil.which("latexmk") is None:
+        raise InputError("latexmk is not on the PATH: install TeX Live, or load its module")
+    with tempfile.TemporaryDirectory() as name:
+        _gather(experiment, sources, Path(name))
+        # The PDF then depends on the results alone, and not on the day.
+        undated = os.environ | {"SOURCE_DATE_EPOCH": "0"}
+        if subprocess.run([*LATEXMK, "paper.tex"], cwd=name, env=undated).returncode:
+            raise InputError("latexmk failed: its messages are above")
+        files.write(out, Path(name, "paper.pdf").read_bytes())
+
+
+def pack(experiment: Experiment, sources: Path, out: Path) -> None:
+    """A tarball that pdflatex builds by itself, as arXiv does."""
+    with tempfile.TemporaryDirectory() as name:
+        _gather(experiment, sources, Path(name))
+        with files.replacing(out) as partial, tarfile.open(partial, "w:gz") as archive:
+            for path in sorted(Path(name).iterdir()):
+                archive.add(
+                    path, path.name, filter=lambda m: m.replace(uid=0, gid=0, uname="", gname="")
+                )
+
+
+def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
+    """Only what this experiment has, so no figure of an earlier config can slip in."""
+    shutil.copytree(sources, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    for product in catalogue(experiment).values():
+        if product.path.suffix in (".pdf", ".tex"):
+            files.write(folder / product.path, (experiment.root / product.path).read_bytes())
+    files.write(folder / "tables/protocol_table.tex", tables.protocol_table(experiment))
+    if rule := tables.rule_table(experiment):
+        files.write(folder / "tables/rule_table.tex", rule)
+    lines = (rf"\newcommand{{\{name}}}{{{text}}}" for name, text in macros(experiment).items())
+    files.write(folder / "macros.tex", "\n".join(lines) + "\n")
+
+
+def macros(experiment: Experiment) -> dict[str, str]:
+    config, runs = experiment.config, experiment.runs()
+    verdicts = results.claims(experiment).verdict.value_counts()
+    costs = results.study(experiment, "distance_costs").iloc[0]
+    seeds = {len(config.seeds_of(run.dataset, run.model)) for run in runs}
+    words = {
+        "ExperimentName": config.experiment,
+        "RunCount": f"{len(runs)} run" + "s" * (len(runs) > 1),
+        "DatasetList": _listed(map(experiment.dataset_label, experiment.datasets)),
+        "EpochList": _listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
+        "SeedList": _listed(sorted({run.seed for run in runs})),
+        "SampleCount": f"{config.samples:,}",
+        "DeviceList": _listed(sorted({_device(experiment, run) for run in runs})),
+        "DataFacts": " ".join(_data_facts(experiment, name) for name in experiment.datasets),
+        "ScoreName": frechet_label(config.features[0]),
+        "FeatureList": _listed(NETWORK_LABELS[network] for network in config.features),
+        "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in config.features),
+        "ScoreCaveat": _score_caveat(experiment),
+        "SeedNote": "With one seed there is no interval, and no winner is marked."
+        if seeds == {1}
+        else "Values are means over the seeds, with Student's 95% interval where there are "
+        "several. Bold marks a value only if its interval clears all the others.",
+        "ClaimCount": verdicts.sum(),
+        "ReproducedCount": verdicts.get(claims.REPRODUCED, 0),
+        "DiffersCount": verdicts.get(claims.DIFFERS, 0),
+        "UntestedCount": verdicts.get(claims.UNTESTED, 0),
+        "RelativeTolerance": f"{claims.RELATIVE:.0%}",
+        "FactorTolerance": claims.FACTOR,
+        "CorrelationTolerance": claims.CORRELATION,
+        "ConstantTolerance": f"{claims.CONSTANT:.0%}",
+        "SolverTolerance": claims.SOLVER,
+        "PublishedOffset": published.OFFSET,
+        "CostPoints": costs.points,
+        "CostScale": costs.scale,
+        "CostRepeats": costs.repeats,
+    }
+    products = catalogue(experiment)
+    others = [
+        rf"\{kind}figure{{{kind}_{name}}}{{{escape(experiment.dataset_label(name))}}}"
+        for name in experiment.datasets
+        for kind in ("samples", "traces")
+        if f"{kind}_{name}" in products
+    ]
+    escaped = {name: escape(str(text)) for name, text in words.items()}
+    return escaped | {"OtherDatasetFigures": "".join(others)}
+
+
+def _listed(items: Iterable[object], conjunction: str = "and") -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def _device(experiment: Experiment, run: Run) -> str:
+    record = files.read_json(experiment.run_file(run, "run.json"))
+    threads = f"{record['threads']} CPU thread" + "s" * (record["threads"] > 1)
+    return threads if record["device"] == "cpu" else str(record["device"])
+
+
+def _data_facts(experiment: Experiment, dataset: str) -> str:
+    summary = files.read_json(experiment.summary_file(dataset))
+    channels, height, width = summary["shape"]
+    records = (experiment.run_file(run, "run.json") for run in experiment.first_runs(dataset))
+    latent = sorted({files.read_json(path)["latent_dim"] for path in records})
+    tested = "held-out" if experiment.config.data(dataset).holdout else "test"
+    return (
+        f"{experiment.dataset_label(dataset)} has {summary['train_images']:,} training and "
+        f"{summary['test_images']:,} {tested} images, {width}×{height} in "
+        f"{'grey' if channels == 1 else 'colour'}; its codes have {_listed(latent, 'or')} "
+        f"dimensions, traces use {summary['traced_images']:,} of the {tested} images and scores "
+        f"use {min(experiment.config.samples, summary['test_images']):,}."
+    )
+
+
+def _feature_facts(experiment: Experiment, network: str) -> str:
+    if network == "classifier":
+        facts = []
+        for dataset in experiment.datasets:
+            record = files.read_json(experiment.classifier_file(dataset))
+            task = "labels" if record["task"] == "labels" else "quarter turns, for want of labels"
+            accuracy = f"{record['training_accuracy']:.0%} on its last batches"
+            facts.append(
+                f"on {experiment.dataset_label(dataset)} it learnt the {task} ({accuracy})"
+            )
+        return f"The classifier is a small convolutional network: {'; '.join(facts)}."
+    origin = files.read_json(experiment.score_file(experiment.runs()[0], network))["features"]
+    return (
+        f"{NETWORK_LABELS[network]} ran in {origin['precision']}, from weights whose SHA-256 "
+        f"starts with {origin['weights_sha256'][:8]}."
+    )
+
+
+def _score_caveat(experiment: Experiment) -> str:
+    config = experiment.config
+    if config.features[0] != "inception":
+        return "Our score is not FID, and cannot be compared with the published values."
+    caveats = []
+    if not results.has_official_weights(experiment, experiment.runs()[0]):
+        caveats.append("Our FID comes from a local copy of the weights, not the official file.")
+    if config.samples < published.SAMPLES:
+        caveats.append(
+            f"FID is biased upward on fewer than the paper's {published.SAMPLES:,} images."
+        )
+    return " ".join(caveats)

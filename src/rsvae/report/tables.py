@@ -1,0 +1,184 @@
+"""scores.csv, and the tables of the paper."""
+
+from itertools import groupby
+
+import pandas as pd
+
+from rsvae.config import REAL_IMAGES
+from rsvae.experiment import Experiment, Run
+from rsvae.report import latex, published, results
+from rsvae.report.intervals import Estimate, winner
+from rsvae.report.latex import escape
+from rsvae.score_names import NETWORK_LABELS, frechet_label, metric_name
+
+
+def scores_csv(experiment: Experiment) -> str:
+    return results.scores(experiment).to_csv(index=False)
+
+
+def table1(experiment: Experiment, runs: list[Run]) -> str:
+    """The Fréchet distance of each latent distance's model, beside the published FID."""
+    rows = []
+    for dataset, of_dataset in groupby(runs, lambda run: run.dataset):
+        cells = {model: list(cell) for model, cell in groupby(of_dataset, lambda run: run.model)}
+        estimates = {model: results.frechet(experiment, cell) for model, cell in cells.items()}
+        entry = experiment.config.dataset_settings[dataset]
+        original, title = entry.stands_for or entry.source, experiment.dataset_label(dataset)
+        if entry.stands_for:
+            title += f" (the published values are for {published.DATASETS[original]} itself)"
+        rows.append(latex.heading(title, 6))
+        for model, cell in cells.items():
+            rows.append(
+                latex.row(
+                    *_protocol_cells(experiment, cell),
+                    _cell(estimates[model], 1, bold=model == winner(estimates)),
+                    str(published.FID.get(original, {}).get(model, "")),
+                    escape(published.EARLIER_FID.get(original, {}).get(model, "")),
+                )
+            )
+    ours = f"Our {frechet_label(experiment.config.features[0])}"
+    header = ["Model", "Epochs", "Seeds", ours, "Published FID", r"FID in Tabor et al."]
+    return latex.table("lrrrrr", header, rows)
+
+
+def models_table(experiment: Experiment) -> str:
+    """Every score of every model, with a block for each dataset and feature network."""
+    scores, rows = results.scores(experiment), []
+    for dataset in experiment.datasets:
+        of_dataset = scores[scores.dataset == dataset]
+        for network in experiment.config.features:
+            title = f"{experiment.dataset_label(dataset)}, {NETWORK_LABELS[network]} features"
+            rows.append(latex.heading(title + " (FID, KID)" * (network == "inception"), 10))
+            rows += _score_rows(experiment, dataset, network, of_dataset)
+    header = [
+        "Model",
+        "Epochs",
+        "Seeds",
+        "FD",
+        "KD",
+        "(s.e.)",
+        "Precision",
+        "Recall",
+        "Error",
+        "Minutes",
+    ]
+    return latex.table("lrrrrrrrrr", header, rows)
+
+
+def _score_rows(
+    experiment: Experiment, dataset: str, network: str, scores: pd.DataFrame
+) -> list[str]:
+    models = [run.model for run in experiment.first_runs(dataset)]
+    columns = []
+    for score, decimals in (
+        ("fd", 1),
+        ("kd", 3),
+        ("kd_se", 3),
+        ("precision", 2),
+        ("recall", 2),
+        ("", 1),
+    ):
+        metric = metric_name(network, score) if score else "test_error"
+        by_model = scores[scores.metric == metric].groupby("model").value
+        estimates = {str(model): Estimate.of(values) for model, values in by_model}
+        # KID is some hundredths, and the same distance on other features may be hundreds.
+        if (
+            score.startswith("kd")
+            and scores[scores.metric == metric_name(network, "kd")].value.max() > 10
+        ):
+            decimals = 1
+        rivals = {model: estimate for model, estimate in estimates.items() if model != REAL_IMAGES}
+        best = winner(rivals, lowest=score not in ("precision", "recall"))
+        if score == "kd_se":
+            columns.append({m: f"({e.mean:.{decimals + 1}f})" for m, e in estimates.items()})
+        else:
+            columns.append({m: _cell(e, decimals, bold=m == best) for m, e in estimates.items()})
+    rows = []
+    for model in models:
+        runs = experiment.runs(dataset, model)
+        minutes = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
+        cells = (column.get(model, "") for column in columns)
+        rows.append(latex.row(*_protocol_cells(experiment, runs), *cells, minutes))
+    floor = (column.get(REAL_IMAGES, "") for column in columns)
+    return [*rows, latex.row(experiment.model_label(REAL_IMAGES), "", "", *floor, "")]
+
+
+def claims_table(experiment: Experiment) -> str:
+    claims = results.claims(experiment)
+    rows = [latex.row(*map(escape, claim)) for claim in claims.itertuples(index=False)]
+    widths = (0.33, 0.10, 0.15, 0.19, 0.17)
+    columns = "".join(rf">{{\raggedright\arraybackslash}}p{{{w}\linewidth}}" for w in widths)
+    return latex.table(columns, [name.capitalize() for name in claims.columns], rows)
+
+
+def distance_table(experiment: Experiment) -> str:
+    costs = results.study(experiment, "distance_costs")
+    quantities = [
+        ("bias", "Mean error of the approximation on N(0, I)", "z.4f"),
+        ("milliseconds", "Time of value and gradient, ms", ".1f"),
+        ("noise", "Gradient noise, relative to the gradient", ".2f"),
+        ("doubling", "Relative change when each point is listed twice", "z.3f"),
+    ]
+    dimensions, rows = costs.dim.unique(), []
+    for column, title, form in quantities:
+        rows.append(latex.heading(title, 1 + len(dimensions)))
+        for name, values in costs.dropna(subset=column).groupby("distance", sort=False)[column]:
+            cells = (escape(format(value, form).replace("-", "−")) for value in values)
+            rows.append(latex.row(escape(published.DISTANCES[str(name)]), *cells))
+    header = ["Dimension $N$", *map(str, dimensions)]
+    return latex.table("l" + "r" * len(dimensions), header, rows)
+
+
+def protocol_table(experiment: Experiment) -> str:
+    """The settings that each model was trained with. Where datasets differ, all values."""
+    rows = []
+    for model in dict.fromkeys(run.model for run in experiment.runs()):
+        each = []
+        for settings in map(experiment.settings, experiment.first_runs(None, model)):
+            options = settings.penalty.model_dump(exclude_defaults=True, exclude={"name"})
+            penalty = " ".join([settings.penalty.name, *(f"{k}={v}" for k, v in options.items())])
+            cost = settings.cost if settings.cost_weight and settings.encoder != "none" else "none"
+            objective = penalty if settings.objective == "transport" else settings.objective
+            weight = "" if settings.objective == "gan" else f"{settings.weight:g}"
+            rate = f"{settings.learning_rate:g}"
+            # Of a user's function, the name is enough.
+            names = (text.rpartition(":")[2] for text in (objective, cost, settings.encoder))
+            each.append((*names, weight, str(settings.batch_size), rate))
+        cells = (", ".join(dict.fromkeys(values)) for values in zip(*each, strict=True))
+        rows.append(latex.row(*map(escape, (experiment.model_label(model), *cells))))
+    header = [
+        "Model",
+        "Penalty or objective",
+        "Cost",
+        "Encoder",
+        r"$\lambda$",
+        "Batch",
+        "Learning rate",
+    ]
+    return latex.table("llllrrr", header, rows)
+
+
+def rule_table(experiment: Experiment) -> str | None:
+    rules = {dataset: results.rule_weight(experiment, dataset) for dataset in experiment.datasets}
+    rows = [
+        latex.row(
+            escape(experiment.dataset_label(dataset)),
+            *(f"{spread:.2g}" for spread in rule[:2]),
+            f"{rule[2]:.0f}",
+            str(published.WEIGHT),
+        )
+        for dataset, rule in rules.items()
+        if rule
+    ]
+    header = ["Dataset", "Error alone", "RS alone", r"Their ratio, $\lambda$", "Used in the paper"]
+    return latex.table("lrrrr", header, rows) if rows else None
+
+
+def _protocol_cells(experiment: Experiment, runs: list[Run]) -> tuple[str, str, str]:
+    label = escape(experiment.model_label(runs[0].model))
+    return label, str(experiment.settings(runs[0]).epochs), str(len(runs))
+
+
+def _cell(estimate: Estimate, decimals: int, *, bold: bool) -> str:
+    text = escape(estimate.text(decimals).replace(" ", ""))
+    return rf"\textbf{{{text}}}" if bold else text

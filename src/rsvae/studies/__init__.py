@@ -1,0 +1,1 @@
+"""Small experiments that need no training. Each module's `run` returns one table."""
