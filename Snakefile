@@ -1,7 +1,5 @@
-"""Radon-Sobolev auto-encoders, from the download to the PDF.
-
-images -> run -> samples -> features -> scores -> figures and tables -> paper
-"""
+# Radon-Sobolev auto-encoders, from the download to the PDF:
+# images -> run -> samples -> features -> scores -> figures and tables -> paper
 
 import sys
 
@@ -30,7 +28,9 @@ ROOT = plan.experiment.root
 ENV = f"{workflow.basedir}/envs/rsvae.yaml"
 
 shell.prefix(
-    plan.shell_prefix(conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+    plan.shell_prefix(
+        conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    )
 )
 
 

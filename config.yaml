@@ -84,7 +84,7 @@ model_settings:
     batch_size: 100
     beta1: 0.5
     learning_rate: 0.0002
-    critic_learning_rate: 0.0002
+    critic_learning_rate: 0.001
   wgan:
     label: WGAN-GP
     base: gan
@@ -93,7 +93,6 @@ model_settings:
     critic_steps: 5
     beta2: 0.9
     learning_rate: 0.001
-    critic_learning_rate: 0.001
 
   rs_lambda1: {label: RS λ = 1, base: rs, weight: 1}
   rs_lambda10: {label: RS λ = 10, base: rs, weight: 10}

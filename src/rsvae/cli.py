@@ -46,7 +46,9 @@ def train(
         str, Option(help="rs, rs_exact, sw, cw, vae, wae_mmd... as in the config.")
     ] = "rs",
     epochs: Annotated[int | None, Option(help="By default the config's: 500.")] = None,
-    seed: Annotated[int, Option(help="Decides the start, the batches and all noise.")] = 0,
+    seed: Annotated[
+        int | None, Option(help="Decides the start, the batches and all noise.", show_default="0")
+    ] = None,
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change a setting, as in weight=10."),
@@ -66,18 +68,18 @@ def train(
     """Train a model. The same command resumes it, and more epochs extend it."""
     from rsvae import config
     from rsvae.data import open_images
+    from rsvae.settings import check_sides
 
     known = config.load(*[config_file] if config_file else [])
-    entry = known.dataset_settings.get(data)
-    overrides = {"seed": seed} | ({} if epochs is None else {"epochs": epochs})
-    settings = known.settings(
-        entry and data, model, **config.assignments(changes or []) | overrides
-    )
+    dataset = data if data in known.dataset_settings else None
+    overrides = config.assignments(changes or [], seed=seed, epochs=epochs)
+    settings = known.settings(dataset, model, **overrides)
     config.check_user_functions(settings)
-    stored = known.data(data) if entry else config.DataSettings(source=data)
+    stored = known.data(data) if dataset else config.DataSettings(source=data)
     folders = [*(data_dirs or []), *known.data_dirs]
     images = open_images(stored.source, size or stored.size, data_dirs=folders, to_load=True)
-    parts = [part.load() for part in images.split(stored.split_seed, stored.holdout)]
+    check_sides(*images.shape[1:])
+    training, test = (part.load() for part in images.split(stored.split_seed, stored.holdout))
 
     import torch
 
@@ -86,8 +88,9 @@ def train(
 
     run.train(
         settings,
-        *map(torch.from_numpy, parts),
-        run=out,
+        torch.from_numpy(training),
+        torch.from_numpy(test),
+        out,
         device=runtime.prepare(device),
         overwrite=overwrite,
         cuda_graphs=cuda_graphs,
@@ -126,7 +129,7 @@ def reconstruct(
     from rsvae.models import outputs
 
     model = _load(run, device, network)
-    images = _open_for(model, source, data_dirs)
+    images = _open_for(model, source, data_dirs, out)
     images = images.only(images.members[:count])
     pairs = (
         export.paired(x, outputs.reconstructions(model, x)) for x in outputs.fitted(model, images)
@@ -152,7 +155,7 @@ def encode(
     from rsvae.models import outputs
 
     model = _load(run, device, network)
-    codes = outputs.codes(model, _open_for(model, source, data_dirs))
+    codes = outputs.codes(model, _open_for(model, source, data_dirs, out))
     with files.replacing(out) as partial:
         np.save(partial, codes)
 
@@ -229,7 +232,9 @@ def _load(run: Path, device: str, network: str | None) -> "Model":
     return load_run(run, device=runtime.prepare(device), network=network)
 
 
-def _open_for(model: "Model", source: str, data_dirs: list[Path] | None) -> "Collection":
+def _open_for(model: "Model", source: str, data_dirs: list[Path] | None, out: Path) -> "Collection":
     from rsvae.data import open_images, sources
 
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"{out} is the source, which would be lost")
     return open_images(source, model.shape[1:], data_dirs=[*(data_dirs or []), *sources.DATA_DIRS])

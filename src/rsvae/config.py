@@ -191,9 +191,17 @@ def load(*overrides: Path) -> Config:
     return parse(values)
 
 
-def assignments(texts: list[str]) -> dict[str, Any]:
-    """KEY=VALUE texts as settings. A value is YAML, as in the config."""
-    values = {}
+def schema() -> dict[str, Any]:
+    """For editors. No key is required, since a preset is merged into the full config."""
+    whole = Config.model_json_schema()
+    for part in (whole, *whole["$defs"].values()):
+        part.pop("required", None)
+    return whole
+
+
+def assignments(texts: list[str], **given: int | None) -> dict[str, Any]:
+    """KEY=VALUE texts as settings, beside those given. A value is YAML, as in the config."""
+    values = {key: value for key, value in given.items() if value is not None}
     for text in texts:
         key, equals, value = text.partition("=")
         try:

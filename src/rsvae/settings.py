@@ -123,7 +123,7 @@ class Recipe(Architecture):
     precision: Literal["float32", "bfloat16"] = "float32"
     epochs: PositiveInt = 500
 
-    @field_validator("penalty", mode="before")
+    @field_validator("penalty", mode="before", json_schema_input_type=Penalty | str)
     @classmethod
     def _name_alone(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value

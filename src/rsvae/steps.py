@@ -61,8 +61,8 @@ def train(
     from rsvae.training.run import train
 
     chosen = runtime.prepare(device)
-    parsed, both = Settings.model_validate_json(settings), map(load_images, (images, test_images))
-    train(parsed, *both, run=run, device=chosen, cuda_graphs=cuda_graphs)
+    parsed, data = Settings.model_validate_json(settings), load_images(images)
+    train(parsed, data, load_images(test_images), run, device=chosen, cuda_graphs=cuda_graphs)
 
 
 @app.command()
@@ -134,6 +134,15 @@ def study(name: str, out: Path) -> None:
     from rsvae import files
 
     files.write(out, import_module(f"rsvae.studies.{name}").run().to_csv(index=False))
+
+
+@app.command()
+def schema() -> None:
+    import json
+
+    from rsvae import config
+
+    print(json.dumps(config.schema(), indent=1))
 
 
 @app.command()

@@ -34,9 +34,9 @@ rule inception_weights:
         ENV
     params:
         network="inception",
-        named=lambda job: "--named=" + plan.named_weights("inception"),
+        named=lambda job: plan.named_weights("inception"),
     shell:
-        "rsvae step weights {params.network} {output:q} {params.named:q} 2>&1 | tee {log:q}"
+        "rsvae step weights {params.network} {output:q} --named={params.named:q} 2>&1 | tee {log:q}"
 
 
 use rule inception_weights as dinov2_weights with:
@@ -48,4 +48,4 @@ use rule inception_weights as dinov2_weights with:
         ROOT / "logs/networks/dinov2.log",
     params:
         network="dinov2",
-        named=lambda job: "--named=" + plan.named_weights("dinov2"),
+        named=lambda job: plan.named_weights("dinov2"),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from rsvae.data.collection import Pixels, Size
 from rsvae.errors import InputError
@@ -19,7 +19,7 @@ def opened(path: Path, name: str) -> Iterator[Image.Image]:
         with Image.open(path) as picture:
             yield picture
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = "not an image" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(f"cannot read {name}: {reason}") from None
 
 

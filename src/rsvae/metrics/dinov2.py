@@ -1,6 +1,7 @@
 """DINOv2's class token as features (Oquab et al., 2023; as a score, Stein et al., 2023)."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +19,10 @@ class Dinov2(nn.Module):
         super().__init__()
         from transformers import Dinov2Model  # Its presence is checked with the weights.
 
-        self.network, loading = Dinov2Model.from_pretrained(
+        loaded: Any = Dinov2Model.from_pretrained(
             folder, use_safetensors=True, local_files_only=True, output_loading_info=True
         )
+        self.network, loading = loaded
         if loading["missing_keys"]:  # transformers would fill them with random numbers.
             raise InputError(f"{folder} does not hold a DINOv2 model")
         self.mean = nn.Buffer(torch.tensor(IMAGENET_MEAN).view(3, 1, 1))

@@ -39,7 +39,7 @@ class Extractor:
         self, name: str, weights: Path, device: torch.device, precision: str = "float32"
     ) -> None:
         self.network = _network(name, weights).eval().to(device)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self.device = device
         self.batch_size = CPU_BATCH[name] if device.type == "cpu" else GPU_BATCH
         checksum = files.sha256(weights / "model.safetensors" if weights.is_dir() else weights)

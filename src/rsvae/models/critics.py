@@ -21,7 +21,7 @@ def image_critic(model: Model, outputs: int = 1) -> nn.Module:
             if isinstance(child, nn.ReLU):
                 setattr(parent, name, nn.LeakyReLU(0.2, inplace=True))
     critic = nn.Sequential(trunk, nn.Linear(features, outputs))
-    critic.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    critic.to(memory_format=torch.channels_last)
     return critic
 
 

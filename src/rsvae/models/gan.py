@@ -18,6 +18,11 @@ class Gan(Objective):
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
         self.critic = critics.image_critic(model)
+        # Left free, the critic wins at once and every code moves to its one favourite image.
+        # Spectral normalisation (Miyato et al., 2018) bounds its slope.
+        for layer in list(self.critic.modules()):
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                nn.utils.parametrizations.spectral_norm(layer)
 
     def loss(self, images: Tensor) -> Tensor:
         return functional.softplus(-self.critic(self.generated(images)).float()).mean()

@@ -73,7 +73,7 @@ class Model(nn.Module):
         trunk, features, self.decoder = self.new_networks()
         self.encoder = _encoder(architecture.encoder, trunk, features, self.latent_dim)
         # oneDNN's and cuDNN's fastest layout for convolutions.
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:
         """An untrained encoder trunk, the width of its output, and a decoder."""
@@ -90,7 +90,8 @@ class Model(nn.Module):
                 f"{self.network}: the encoder must give a vector and the decoder an image of "
                 f"shape {self.shape}, not {tuple(features)} and {decoded}"
             )
-        if isinstance([*decoder.modules()][-1], nn.Sigmoid | nn.Tanh):
+        layers = [layer for layer in decoder.modules() if not isinstance(layer, nn.Unflatten)]
+        if isinstance(layers[-1], nn.Sigmoid | nn.Tanh):
             raise InputError(f"{self.network}: the decoder must end in logits, with no activation")
         return trunk.train(), features[0], decoder.train()
 

@@ -28,7 +28,7 @@ class Wgan(Objective):
         with torch.no_grad():
             generated = self.generated(images)
         share = torch.rand(len(images), 1, 1, 1, device=images.device)
-        penalty = gradient_penalty(self.critic, torch.lerp(images, generated, share))
+        penalty: Tensor = gradient_penalty(self.critic, torch.lerp(images, generated, share))
         on_real, on_generated = critics.judge(self.critic, images, generated)
         return (on_generated - on_real).mean() + self.settings.weight * penalty
 

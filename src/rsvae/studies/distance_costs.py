@@ -55,7 +55,8 @@ def mean_bias(kernel: Energy, dim: int) -> float:
 
 def measure(distance: Callable[[Tensor], Tensor], batch: Tensor) -> dict[str, float | None]:
     batch = batch.clone().requires_grad_()
-    seconds, gradients = [], []
+    seconds = []
+    gradients: list[Tensor] = []
     for _ in range(REPEATS):
         began = time.perf_counter()
         gradients += torch.autograd.grad(distance(batch), batch)

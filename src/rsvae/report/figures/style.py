@@ -46,14 +46,14 @@ def panels(
     return figure, list(np.ravel(figure.subplots(rows, columns, squeeze=False)))
 
 
-def line_of(experiment: Experiment, model: str) -> dict[str, Any]:
+def line_of(experiment: Experiment, model: str, **changes: Any) -> dict[str, Any]:
     """By its place among the config's definitions, so that no choice of `models` changes it."""
     place = list(experiment.config.model_settings).index(model)
     return {
         "color": COLOURS[place % len(COLOURS)],
         "linestyle": DASHES[place % len(DASHES)],
         "marker": MARKERS[place % len(MARKERS)],
-    }
+    } | changes
 
 
 def plain(label: str) -> str:

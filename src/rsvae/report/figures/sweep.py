@@ -34,7 +34,7 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     ):
         panel.plot(xs, ys, color=GREY, linewidth=0.7)
         for cell, x, y in zip(cells, xs, ys, strict=True):
-            line = style.line_of(experiment, cell[0].model) | {"linestyle": "none", "markersize": 5}
+            line = style.line_of(experiment, cell[0].model, linestyle="none", markersize=5)
             panel.plot(x, y, **line, label=style.plain(experiment.model_label(cell[0].model)))
         panel.set(xlabel=x_name, ylabel=y_name)
     if rule:

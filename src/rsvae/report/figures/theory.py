@@ -16,12 +16,12 @@ def geodesic(experiment: Experiment) -> Figure:
     for side in (1, -1):
         arrow = {"arrowstyle": "->", "linestyle": ":", "shrinkA": 5, "shrinkB": 5}
         plane.annotate("", (side, 2 * side), (-side, 2 * side), arrowprops=arrow)
-        for x, y, name, look in (
-            (-1, 2, r"$\mu_{-1}$", {"marker": "o", "color": BLACK}),
-            (1, 2, r"$\mu_1$", {"marker": "o", "color": BLACK, "markerfacecolor": "white"}),
-            (1, 0, r"$\nu$", {"marker": "s", "color": BLUE}),
+        for x, y, name, marker, fill in (
+            (-1, 2, r"$\mu_{-1}$", "o", BLACK),
+            (1, 2, r"$\mu_1$", "o", "white"),
+            (1, 0, r"$\nu$", "s", BLUE),
         ):
-            plane.plot(side * x, side * y, markersize=6, **look)
+            plane.plot(side * x, side * y, marker, color=BLACK, markerfacecolor=fill, markersize=6)
             plane.text(side * x, side * y + 0.35, name, ha="center")
     plane.set(
         xlim=(-1.7, 1.7), ylim=(-2.6, 3), xlabel="$x_1$", ylabel="$x_2$", title="The measures"

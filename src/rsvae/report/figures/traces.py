@@ -35,9 +35,9 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
     figure, axes = style.panels(rows, columns, 2.3 * rows, min(style.WIDTH, 3 * columns))
     for panel, run in zip(axes, runs, strict=False):
         trace, second = results.trace(experiment, run), _second_distance(experiment, run.dataset)
-        part, line = results.settled(trace), style.line_of(experiment, run.model)
+        part, line = results.settled(trace), style.line_of(experiment, run.model, linestyle="none")
         offset = part.rs_paper + published.OFFSET
-        panel.plot(offset, part[second], **line | {"linestyle": "none"})
+        panel.plot(offset, part[second], **line)
         r = results.correlation(trace, "rs_paper", second)
         names = f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
         span = f"epochs {part.index[0]} to {part.index[-1]}"

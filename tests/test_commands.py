@@ -1,0 +1,99 @@
+"""The `rsvae` commands, without the workflow."""
+
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import blobs, run
+
+from rsvae import load_run
+from rsvae.data import load_images
+
+
+@pytest.fixture
+def trained(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("my images.npy", blobs(30))
+    cli(
+        "train", "--data", "my images.npy", "--epochs", 2, "--set", "latent_dim=3", "--out", "a run"
+    )
+    return "a run"
+
+
+def test_a_sheet_an_array_and_a_folder_hold_the_same_samples(cli, trained):
+    for out in ("s.png", "s.npy", "folder"):
+        cli("sample", trained, "--count", 12, "--seed", 5, "--out", out)
+    samples = load_images("s.npy")
+    expected = load_run(trained).sample(12, generator=torch.Generator().manual_seed(5))
+    assert (samples - 255 * expected).abs().max() <= 0.5
+    assert torch.equal(load_images("folder"), samples)
+    np.testing.assert_array_equal(np.asarray(Image.open("s.png"))[17:33, :16], samples[4, 0])
+    assert "not empty" in cli("sample", trained, "--out", "folder", ok=False)
+
+
+def test_encode_and_reconstruct_agree_with_python(cli, trained):
+    model, images = load_run(trained), load_images("my images.npy")
+    cli("encode", trained, "my images.npy", "--out", "codes.npy")
+    assert np.load("codes.npy").shape == (30, 3)
+    np.testing.assert_allclose(np.load("codes.npy"), model.encode(images / 255), atol=1e-6)
+    cli("reconstruct", trained, "my images.npy", "--count", 3, "--out", "pairs.npy")
+    pairs = load_images("pairs.npy")
+    assert torch.equal(pairs[::2], images[:3])
+    assert (pairs[1::2] - 255 * model.reconstruct(images[:3])).abs().max() <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train --data absent --out new", "absent is not a file"),
+        ("train --data colour.npy --out new --model rss", "no model 'rss'"),
+        ("train --data colour.npy --out new --epochs 0", "epochs: "),
+        ("train --data colour.npy --out new --set wieght=1", "wieght: unknown key"),
+        ("train --data colour.npy --out new --set weight", "KEY=VALUE"),
+        ("train --data colour.npy --out new --set penalty=mine.py:f", "cannot read mine.py"),
+        ("train --data colour.npy --out new --config absent.yaml", "absent.yaml"),
+        ("train --data colour.npy --out new --size 8", "16 to 128"),
+        ("train --data colour.npy:test --out new", "no train and test parts"),
+        ("train --data colour.npy --out RUN", "--overwrite"),
+        ("sample absent --out s.png", "not a finished run"),
+        ("sample RUN --out s.txt", "must be an image file"),
+        ("encode RUN colour.npy --out codes.npy", "takes grey"),
+        ("encode RUN colour.npy --out codes.csv", "must end in .npy"),
+        ("encode RUN colour.npy --out colour.npy", "is the source"),
+        ("init RUN", "not empty"),
+        ("status", "no experiment has started"),
+    ],
+)
+def test_a_mistake_is_one_line(cli, trained, arguments, cause):
+    np.save("colour.npy", blobs(10, (3, 16, 16)))
+    assert cause in cli(
+        *[trained if word == "RUN" else word for word in arguments.split()], ok=False
+    )
+
+
+def test_help_and_the_workflows_plan_load_no_torch():
+    program = """
+import sys, rsvae.cli
+assert not {"torch", "numpy", "pydantic"} & set(sys.modules)
+import rsvae.workflow, rsvae.report.status
+assert not {"torch", "pandas", "matplotlib"} & set(sys.modules)
+import rsvae.report.paper, rsvae.report.page, rsvae.report.figures.sheets
+assert "torch" not in sys.modules
+rsvae.cli.app(["--help"])
+"""
+    assert "reconstruct" in run(sys.executable, "-c", program)
+
+
+def test_only_the_commands_flush_subnormal_floats():
+    program = """
+import torch, rsvae.training.run, rsvae.runtime
+print((torch.tensor(1e-37) / 100).item() > 0, end=" ")
+rsvae.runtime.prepare("cpu")
+print((torch.full((10**6,), 1e-37) / 100).any().item())
+"""
+    assert run(sys.executable, "-c", program, env={"OMP_NUM_THREADS": "2"}).split() == [
+        "True",
+        "False",
+    ]

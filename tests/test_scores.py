@@ -1,0 +1,91 @@
+"""The scores against closed forms, SciPy and torch-fidelity."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+import torch
+from torch_fidelity.metric_kid import kid_features_to_metric
+from torch_fidelity.metric_prc import calculate_precision_recall_full
+
+from rsvae.errors import InputError
+from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
+from rsvae.metrics.features import Features
+from rsvae.metrics.scores import scores
+from rsvae.models.model import to_bytes
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def test_frechet_distance_between_two_known_normal_laws():
+    standard = np.vstack([np.eye(4), -np.eye(4)]) * np.sqrt(7 / 2)  # Mean 0, covariance I.
+    assert frechet_distance(standard, 1 + 2 * standard) == pytest.approx(8, abs=1e-12)
+
+
+def test_frechet_distance_equals_the_matrix_root_formula(random):
+    a, b = (random.normal(size=(n, 30)) @ random.normal(size=(30, 30)) + n / 99 for n in (200, 150))
+    s_a, s_b = np.cov(a.T), np.cov(b.T)
+    spread = np.trace(s_a + s_b - 2 * scipy.linalg.sqrtm(s_a @ s_b).real)
+    expected = np.square(a.mean(0) - b.mean(0)).sum() + spread
+    assert frechet_distance(torch.tensor(a), b) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(2, 2048), (20, 2048), (300, 40)])
+def test_singular_covariances(random, shape):
+    a = random.normal(size=shape)
+    a[:, :7], a[:, 7] = 3.0, a[:, 8]
+    assert 0 <= frechet_distance(a, a) < 1e-8
+    assert frechet_distance(a, a + 1) == pytest.approx(shape[1])
+    constant = np.broadcast_to(a.mean(0), shape).copy()
+    assert frechet_distance(a, constant) == pytest.approx(a.var(0, ddof=1).sum())
+    assert frechet_distance(constant, constant) < 1e-20
+
+
+def test_kid_precision_and_recall_equal_torch_fidelity(random):
+    real, generated = (
+        torch.tensor(random.normal(m, s, (1100, 6))) for m, s in ((0, 1), (0.5, 0.7))
+    )
+    peer = kid_features_to_metric(
+        real, generated, kid_subsets=1, kid_subset_size=1100, verbose=False
+    )
+    assert kernel_distance(real, generated)[0] == pytest.approx(
+        peer["kernel_inception_distance_mean"]
+    )
+    precision, recall = precision_recall(real, generated)
+    assert (precision, recall) == pytest.approx(calculate_precision_recall_full(generated, real))
+    assert precision > recall  # The generated law is the narrower one.
+
+
+def test_kids_error_is_the_jackknifes_and_matches_the_spread_between_samples(random):
+    def draw():
+        return random.normal(0, 1, (60, 8)), random.normal(0.7, 1, (45, 8))
+
+    a, b = draw()
+    without_a = [kernel_distance(np.delete(a, i, 0), b)[0] for i in range(60)]
+    without_b = [kernel_distance(a, np.delete(b, i, 0))[0] for i in range(45)]
+    jackknife = np.sqrt(59 * np.var(without_a) + 44 * np.var(without_b))
+    assert kernel_distance(a, b)[1] == pytest.approx(jackknife)
+    values, errors = np.transpose([kernel_distance(*draw()) for _ in range(400)])
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.15)
+
+
+@pytest.mark.parametrize("score", [frechet_distance, kernel_distance, precision_recall])
+def test_bad_feature_sets_are_refused(score):
+    good = torch.ones(9, 3)
+    for bad, cause in ((good[:1], "at least"), (good[:, :2], "3 and 2"), (good / 0, "infinite")):
+        with pytest.raises(InputError, match=cause):
+            score(good, bad)
+
+
+def test_only_inception_gives_fid_and_networks_do_not_mix():
+    inception, dinov2 = (Features(torch.eye(5), {"network": n}) for n in ("inception", "dinov2"))
+    assert [*scores(inception, inception)] == ["fid", "kid", "kid_se", "precision", "recall"]
+    assert all(name.startswith("dinov2_") for name in scores(dinov2, dinov2))
+    with pytest.raises(InputError, match="cannot be compared"):
+        scores(inception, dinov2)
+
+
+def test_pixels_are_rounded_and_clipped():
+    assert to_bytes(torch.tensor([-0.1, 0.999, 1.2])).tolist() == [0, 255, 255]
