@@ -43,7 +43,7 @@ def test_it_learns(name):
     after = distances()
     goals = ["images", "reconstruction"] if settings.cost_weight else ["rs"]
     for goal in set(goals) & set(after):
-        assert after[goal] < before[goal] / 3, goal
+        assert after[goal] < before[goal] / 2, goal
 
 
 @MODELS

@@ -11,4 +11,4 @@ def metric_name(network: str, score: str) -> str:
 
 
 def frechet_label(network: str) -> str:
-    return "FID" if network == "inception" else f"{NETWORK_LABELS[network]} FD"
+    return {"inception": "FID", "classifier": "Classifier FD", "dinov2": "DINOv2 FD"}[network]

@@ -3,6 +3,6 @@ experiment: quick
 datasets: [fashion_mnist]
 models: [rs, sw, cw, reconstruction_only, latent_only, vae]
 seeds: [0]
-epochs: 10
+epochs: 15
 samples: 2000
 features: [classifier]

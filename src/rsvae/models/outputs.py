@@ -11,7 +11,7 @@ from rsvae.errors import InputError
 from rsvae.models.model import Model, to_bytes
 from rsvae.progress import progress
 
-ON_A_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 4, 10
+ON_A_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
 
 
 def samples(model: Model, count: int, seed: int) -> Iterator[Pixels]:
@@ -51,7 +51,7 @@ def sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
         return shown
     originals = np.array(test_images[: ON_A_SHEET // 2])
     ends = model.encode(torch.from_numpy(originals[: 2 * INTERPOLATIONS]))
-    pairs = ends[: len(ends) // 2 * 2].view(-1, 2, 1, model.latent_dim)
+    pairs = ends.view(-1, 2, 1, model.latent_dim)
     shares = torch.linspace(0, 1, INTERPOLATION_STEPS, device=model.device)[:, None]
     paths = torch.lerp(pairs[:, 0], pairs[:, 1], shares).flatten(0, 1)
     return shown | {

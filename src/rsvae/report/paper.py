@@ -149,8 +149,8 @@ def _feature_facts(experiment: Experiment, network: str) -> str:
 def _score_caveat(experiment: Experiment) -> str:
     config = experiment.config
     if config.features[0] != "inception":
-        return "Our score is not FID, and cannot be compared with the published values."
-    caveats = []
+        return "This is not FID, so the published values would mislead here and are left out."
+    caveats = ["The last two columns are those of the original table."]
     if not results.has_official_weights(experiment, experiment.runs()[0]):
         caveats.append("Our FID comes from a local copy of the weights, not the official file.")
     if config.samples < published.SAMPLES:

@@ -17,28 +17,25 @@ def scores_csv(experiment: Experiment) -> str:
 
 
 def table1(experiment: Experiment, runs: list[Run]) -> str:
-    """The Fréchet distance of each latent distance's model, beside the published FID."""
-    rows = []
+    """The Fréchet distance of each latent distance's model and, if it is FID, the published one."""
+    network, rows = experiment.config.features[0], []
+    header = ["Model", "Epochs", "Seeds", frechet_label(network)]
+    header += ["Published", "Tabor et al."] * (network == "inception")
     for dataset, of_dataset in groupby(runs, lambda run: run.dataset):
         cells = {model: list(cell) for model, cell in groupby(of_dataset, lambda run: run.model)}
         estimates = {model: results.frechet(experiment, cell) for model, cell in cells.items()}
         entry = experiment.config.dataset_settings[dataset]
         original, title = entry.stands_for or entry.source, experiment.dataset_label(dataset)
-        if entry.stands_for:
-            title += f" (the published values are for {published.DATASETS[original]} itself)"
-        rows.append(latex.heading(title, 6))
+        if entry.stands_for and network == "inception":
+            title += f" (published: {published.DATASETS[original]} itself)"
+        rows.append(latex.heading(title, len(header)))
         for model, cell in cells.items():
-            rows.append(
-                latex.row(
-                    *_protocol_cells(experiment, cell),
-                    _cell(estimates[model], 1, bold=model == winner(estimates)),
-                    str(published.FID.get(original, {}).get(model, "")),
-                    escape(published.EARLIER_FID.get(original, {}).get(model, "")),
-                )
-            )
-    ours = f"Our {frechet_label(experiment.config.features[0])}"
-    header = ["Model", "Epochs", "Seeds", ours, "Published FID", r"FID in Tabor et al."]
-    return latex.table("lrrrrr", header, rows)
+            ours = _cell(estimates[model], 1, bold=model == winner(estimates))
+            sources = (published.FID, published.EARLIER_FID)
+            theirs = (escape(str(source.get(original, {}).get(model, ""))) for source in sources)
+            row = [*_protocol_cells(experiment, cell), ours, *theirs]
+            rows.append(latex.row(*row[: len(header)]))
+    return latex.table("l" + "r" * (len(header) - 1), header, rows)
 
 
 def models_table(experiment: Experiment) -> str:
@@ -106,7 +103,7 @@ def _score_rows(
 def claims_table(experiment: Experiment) -> str:
     claims = results.claims(experiment)
     rows = [latex.row(*map(escape, claim)) for claim in claims.itertuples(index=False)]
-    widths = (0.33, 0.10, 0.15, 0.19, 0.17)
+    widths = (0.35, 0.09, 0.13, 0.165, 0.2)
     columns = "".join(rf">{{\raggedright\arraybackslash}}p{{{w}\linewidth}}" for w in widths)
     return latex.table(columns, [name.capitalize() for name in claims.columns], rows)
 

@@ -1,6 +1,5 @@
 """What each latent distance costs in bias, time and noise, by dimension."""
 
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -58,9 +57,9 @@ def measure(distance: Callable[[Tensor], Tensor], batch: Tensor) -> dict[str, fl
     seconds = []
     gradients: list[Tensor] = []
     for _ in range(REPEATS):
-        began = time.perf_counter()
+        began = time.process_time()
         gradients += torch.autograd.grad(distance(batch), batch)
-        seconds.append(time.perf_counter() - began)
+        seconds.append(time.process_time() - began)
     stacked = torch.stack(gradients).double()
     variance = stacked.var(0).sum()
     # The mean of a few noisy gradients is longer than the true gradient, by this much.
@@ -72,4 +71,4 @@ def measure(distance: Callable[[Tensor], Tensor], batch: Tensor) -> dict[str, fl
         if noise
         else (distance(batch.double().repeat(2, 1)) / distance(batch.double())).item() - 1
     )
-    return {"milliseconds": 1000 * statistics.median(seconds), "noise": noise, "doubling": doubled}
+    return {"milliseconds": 1000 * min(seconds), "noise": noise, "doubling": doubled}

@@ -1,6 +1,6 @@
 """Figures that show images."""
 
-from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,34 +34,31 @@ def samples(experiment: Experiment, runs: list[Run]) -> Figure:
 
 
 def every_model(experiment: Experiment, runs: list[Run]) -> Figure:
-    return _by_model(experiment, runs, lambda sheets, strips: sheets["samples"][: 10 * strips])
+    return _strips(experiment, runs, "samples")
 
 
 def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
-    return _by_model(
-        experiment, runs, lambda sheets, strips: sheets["interpolations"][: 10 * strips]
-    )
+    return _strips(experiment, runs, "interpolations")
 
 
-def _by_model(
-    experiment: Experiment, runs: list[Run], choose: Callable[[dict[str, Pixels], int], Pixels]
-) -> Figure:
-    """Strips of ten images, with a row for each model and a column for each dataset."""
+def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
+    """Strips of ten images: a row for each model, and a column for each dataset, or two for one."""
     datasets = list(dict.fromkeys(run.dataset for run in runs))
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
-    strips = 2 if len(datasets) == 1 else 1
-    side = (WIDTH - 1.1) / (10 * strips * len(datasets))
+    columns = [(name, strip) for name in datasets for strip in range(1 + (len(datasets) == 1))]
+    side = (WIDTH - 1.1) / (10 * len(columns))
     height = min(0.25 + len(models) * (side + 0.08), PAGE_HEIGHT)
-    figure, axes = panels(len(models), len(datasets), height)
-    for panel in axes:
+    figure, axes = panels(len(models), len(columns), height)
+    shown = {run[:2]: results.sheets(experiment, run)[sheet] for run in runs}
+    for panel, (model, (dataset, strip)) in zip(axes, product(models, columns), strict=True):
         _bare(panel)
-    for run in runs:
-        panel = axes[models.index(run.model) * len(datasets) + datasets.index(run.dataset)]
-        _show(panel, choose(results.sheets(experiment, run), strips), 10 * strips)
-    for dataset, panel in zip(datasets, axes, strict=False):
-        panel.set_title(plain(experiment.dataset_label(dataset)))
-    for model, panel in zip(models, axes[:: len(datasets)], strict=True):
-        panel.set_ylabel(plain(experiment.model_label(model)), rotation=0, ha="right", va="center")
+        if (dataset, model) in shown:
+            _show(panel, shown[dataset, model][10 * strip : 10 * strip + 10], 10)
+        if model == models[0]:
+            panel.set_title(plain(experiment.dataset_label(dataset)))
+        if (dataset, strip) == columns[0]:
+            label = plain(experiment.model_label(model))
+            panel.set_ylabel(label, rotation=0, ha="right", va="center")
     return figure
 
 

@@ -66,8 +66,8 @@ def log_scale(axes: Axes, which: str = "y") -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.yaxis if which == "y" else axes.xaxis
     low, high = axis.get_view_interval()
-    steps = (1,) if high / low > 100 else (1, 2, 5) if high / low > 5 else range(1, 10)
-    axis.set_major_locator(LogLocator(subs=list(steps)))
+    steps = (1,) if high / low > 100 else (1, 2, 5) if high / low > 5 else (1, 1.5, 2, 3, 4, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axis.set_minor_formatter(NullFormatter())
 
