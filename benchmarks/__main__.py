@@ -1,0 +1,26 @@
+"""`python -m benchmarks [GROUP...]` prints a Markdown table."""
+
+import argparse
+import platform
+
+import torch
+
+from benchmarks import distances, jobs, peers, scoring, training
+from benchmarks.timing import report
+
+GROUPS = {"distances": distances, "training": training, "scoring": scoring, "jobs": jobs}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"some of {', '.join(GROUPS)}; by default all")
+    chosen = parser.parse_args().groups or [*GROUPS]
+    if unknown := set(chosen) - set(GROUPS):
+        parser.error(f"no group {', '.join(unknown)}")
+    processor = f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
+    print(
+        f"{processor}, {torch.get_num_threads()} threads, {peers.DEVICE}, torch {torch.__version__}\n"
+    )
+    report("Work", "rsvae", "Peer", "The peer's", "Outcome")
+    report(*["---"] * 5)
+    for group in chosen:
+        GROUPS[group].run()

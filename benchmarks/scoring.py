@@ -1,0 +1,84 @@
+"""Inception features and the Fréchet distance, with their agreement with the peers."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import scipy.linalg
+import torch
+
+from benchmarks import peers
+from benchmarks.timing import Work, race, report, report_ratio
+from rsvae import runtime
+from rsvae.data.arrays import open_arrays
+from rsvae.metrics import frechet_distance
+from rsvae.metrics.features import Extractor
+from rsvae.metrics.weights import locate
+
+IMAGES, ROUNDS = 100, 4
+
+
+def weights() -> Path:
+    return locate("inception", os.environ.get("RSVAE_FID_WEIGHTS"), peers.DATA_DIRS)
+
+
+def accumulating(extract: Any) -> Work:
+    """Each call takes the next test images, and returns the features of all so far."""
+    batches, done = iter(peers.mnist("test").split(IMAGES)), []
+
+    def work() -> Any:
+        done.append(extract(next(batches)))
+        return np.concatenate(done)
+
+    return work
+
+
+def our_features(precision: str) -> Work:
+    extract = Extractor("inception", weights(), runtime.prepare(), precision)
+    return accumulating(lambda x: extract(open_arrays("", {"": x.numpy()}, {}, None)).values)
+
+
+def pytorch_fid_features() -> Work:
+    from pytorch_fid import inception
+
+    state = torch.load(weights())
+    with mock.patch.object(inception, "load_state_dict_from_url", return_value=state):
+        network = inception.InceptionV3().eval().requires_grad_(False).to(peers.DEVICE)
+
+    def extract(images: torch.Tensor) -> torch.Tensor:
+        colour = images.to(peers.DEVICE).expand(-1, 3, -1, -1) / 255
+        # 50 is its default batch size.
+        return torch.cat([network(batch)[0].flatten(1).cpu() for batch in colour.split(50)])
+
+    return accumulating(extract)
+
+
+def matrix_root_distance(a: Any, b: Any) -> float:
+    """pytorch-fid's formula. Its own function fails on SciPy 1.18."""
+    s_a, s_b = np.cov(a, rowvar=False), np.cov(b, rowvar=False)
+    spread = np.trace(s_a + s_b - 2 * scipy.linalg.sqrtm(s_a @ s_b).real)
+    return float(np.square(a.mean(0) - b.mean(0)).sum() + spread)
+
+
+def on_normal_features(distance: Any) -> Work:
+    a, b = np.random.default_rng(0).normal(size=(2, 10_000, 2048))
+    return partial(distance, a, b)
+
+
+def run() -> None:
+    rivals = partial(our_features, "float32"), pytorch_fid_features
+    (ours, a), (peer, b) = race(*rivals, rounds=ROUNDS)
+    report_ratio(f"Inception features of {IMAGES} images", ours, "pytorch-fid", peer)
+    gap = np.linalg.norm(a - b, axis=1) / np.linalg.norm(b, axis=1)
+    report(f"Features of {len(a)} test images", "", "pytorch-fid", "", f"within {gap.max():.0e}")
+    fid = frechet_distance(*np.split(a, 2))
+    peer_fid = matrix_root_distance(*np.split(b.astype(np.float64), 2))
+    outcome = f"within {abs(fid / peer_fid - 1):.0e}"
+    report("FID between their halves", f"{fid:.4f}", "pytorch-fid", f"{peer_fid:.4f}", outcome)
+
+    distances = frechet_distance, matrix_root_distance
+    (ours, _), (peer, _) = race(*(partial(on_normal_features, d) for d in distances), rounds=2)
+    report_ratio("Fréchet distance, 10,000×2048", ours, "`scipy.linalg.sqrtm`", peer)

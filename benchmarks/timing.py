@@ -1,0 +1,60 @@
+"""Time rivals in turn, each in a process of its own, so that none sets up the other's."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+Work = Callable[[], Any]
+_work: list[Work] = []
+
+
+def race(*set_ups: Callable[[], Work], rounds: int, repeats: int = 1) -> list[tuple[float, Any]]:
+    """The median seconds of each rival's work, and its last result.
+
+    Rounds alternate between the rivals, because the speed of a shared machine drifts.
+    """
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in set_ups]
+        for pool, set_up in zip(pools, set_ups, strict=True):
+            pool.submit(_set_up, set_up).result()
+        laps = [[pool.submit(_lap, repeats).result() for pool in pools] for _ in range(rounds)]
+    return [
+        (statistics.median(seconds for seconds, _ in own), own[-1][1])
+        for own in zip(*laps, strict=True)
+    ]
+
+
+def seconds_of(work: Work) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began, result
+
+
+def report(work: str, ours: str, peer: str, theirs: str, outcome: str) -> None:
+    print(f"| {work} | {ours} | {peer} | {theirs} | {outcome} |", flush=True)
+
+
+def report_ratio(work: str, ours: float, peer: str, theirs: float) -> None:
+    report(work, duration(ours), peer, duration(theirs), f"{theirs / ours:.1f}×")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def _set_up(set_up: Callable[[], Work]) -> None:
+    _work.append(set_up())
+
+
+def _lap(repeats: int) -> tuple[float, Any]:
+    laps = [seconds_of(_work[0]) for _ in range(repeats)]
+    return statistics.median(seconds for seconds, _ in laps), laps[-1][1]
