@@ -7,7 +7,7 @@ from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from rsvae.errors import InputError
-from rsvae.report.catalogue import REQUIREMENTS
+from rsvae.report.catalogue import REQUIREMENTS, STUDIES
 from rsvae.workflow import Plan, code
 
 min_version("9.27")
@@ -58,3 +58,4 @@ include: "workflow/rules/data.smk"
 include: "workflow/rules/training.smk"
 include: "workflow/rules/scores.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/reference.smk"

@@ -1,4 +1,8 @@
 import os
+import sys
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,3 +37,39 @@ def cli(monkeypatch, capsys):
         return stop.value.code
 
     return call
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """Inception's: the real ones if RSVAE_TEST_FID_WEIGHTS names them, and else random ones."""
+    if real := os.environ.get("RSVAE_TEST_FID_WEIGHTS"):
+        return Path(real)
+    import torch
+
+    from rsvae.metrics import inception
+
+    torch.manual_seed(0)
+    network = inception.untrained()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.running_mean.normal_(0, 0.1)
+            layer.running_var.uniform_(0.8, 1.2)
+    path = tmp_path_factory.mktemp("weights") / "random.pth"
+    torch.save(network.state_dict(), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def working_copy(tmp_path_factory):
+    """`rsvae init` from a wheel that is installed on its own, in folders with spaces."""
+    from support import REPOSITORY, run
+
+    root = tmp_path_factory.mktemp("wheel")
+    packages, folder = root / "site packages", root / "my project"
+    options = "--no-deps", "--no-build-isolation", "--no-index", "--target", packages
+    run(sys.executable, "-m", "pip", "install", *options, REPOSITORY)
+    env = {"PYTHONPATH": str(packages)}
+    run("rsvae", "init", folder, env=env)
+    return SimpleNamespace(packages=packages, folder=folder, run=partial(run, cwd=folder, env=env))

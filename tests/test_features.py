@@ -1,11 +1,6 @@
-"""The feature networks against pytorch-fid and transformers.
-
-With RSVAE_TEST_FID_WEIGHTS naming the real Inception weights they are used, and else random ones.
-"""
+"""The feature networks against pytorch-fid and transformers."""
 
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +11,7 @@ from support import blobs
 from rsvae.data.arrays import open_arrays
 from rsvae.errors import InputError
 from rsvae.files import sha256
-from rsvae.metrics import classifier, frechet_distance, inception
+from rsvae.metrics import classifier, frechet_distance
 from rsvae.metrics.features import Extractor
 from rsvae.metrics.weights import INCEPTION
 
@@ -25,23 +20,6 @@ CPU = torch.device("cpu")
 
 def collection(images):
     return open_arrays("test", {"": images}, {}, None)
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    if real := os.environ.get("RSVAE_TEST_FID_WEIGHTS"):
-        return Path(real)
-    torch.manual_seed(0)
-    network = inception.untrained()
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d):
-            torch.nn.init.kaiming_normal_(layer.weight)
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.running_mean.normal_(0, 0.1)
-            layer.running_var.uniform_(0.8, 1.2)
-    path = tmp_path_factory.mktemp("weights") / "random.pth"
-    torch.save(network.state_dict(), path)
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -26,6 +26,8 @@ from rsvae.sources import TEMPLATE
 T = TypeVar("T")
 # The row of real training images in the tables of scores.
 REAL_IMAGES = "real_images"
+# The folder of results that is in git.
+REFERENCE = "reference"
 
 
 def _folder_name(name: str) -> str:
@@ -128,6 +130,8 @@ class Config(Strict):
                     )
         if REAL_IMAGES in self.model_settings:
             raise ValueError(f"model_settings: {REAL_IMAGES} is the name of the tables' floor row")
+        if self.experiment.lower() == REFERENCE:
+            raise ValueError(f"experiment: results/{REFERENCE} is kept for the published results")
         if "epochs" in self.training.model_fields_set:
             raise ValueError("training.epochs: set `epochs` at the top level")
         for model in self.models:

@@ -1,6 +1,8 @@
 """An experiment's runs, and where their files are."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,28 +27,51 @@ class Run(NamedTuple):
 class Experiment:
     config: Config
     root: Path
+    only: frozenset[Run] | None = None
+    """The runs that exist, in a folder that is filled part by part."""
 
     @classmethod
     def load(cls, path: Path) -> "Experiment":
         """From the experiment.json in its folder."""
-        return cls(parse(files.read_json(path)), path.parent)
+        values = files.read_json(path)
+        names = values.pop("runs", None)
+        whole = cls(parse(values), path.parent)
+        if names is None:
+            return whole
+        return replace(whole, only=frozenset(run for run in whole.runs() if str(run) in names))
+
+    def save(self, path: Path) -> None:
+        listed = {} if self.only is None else {"runs": [*map(str, self.runs())]}
+        files.write_json(path, json.loads(self.to_json()) | listed)
 
     def to_json(self) -> str:
         return self.config.model_dump_json(exclude=MACHINE_KEYS, exclude_unset=True)
 
     def runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """The runs of those models on that dataset; by default, of all."""
-        return [
+        listed = (
             Run(name, model, seed)
             for name in ([dataset] if dataset else self.config.datasets)
             for model in models or self.config.models
             for seed in self.config.seeds_of(name, model)
-        ]
+        )
+        return [run for run in listed if self.only is None or run in self.only]
 
     def first_runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """One run of each model, for figures: that of its first seed."""
-        runs = self.runs(dataset, *models)
-        return [run for run in runs if run.seed == self.config.seeds_of(*run[:2])[0]]
+        return [next(cell) for _, cell in groupby(self.runs(dataset, *models), lambda run: run[:2])]
+
+    def is_trained(self, run: Run) -> bool:
+        record = self.run_file(run, "run.json")
+        settings = self.settings(run).model_dump()
+        return record.exists() and files.read_json(record)["settings"] == settings
+
+    def is_scored(self, run: Run) -> bool:
+        if not self.is_trained(run):
+            return False
+        trained = self.run_file(run, "run.json").stat().st_mtime
+        scores = (self.score_file(run, network) for network in self.config.features)
+        return all(path.exists() and path.stat().st_mtime > trained for path in scores)
 
     def floors(self) -> list[Run]:
         """Stand-ins for runs whose samples are real training images."""

@@ -169,3 +169,20 @@ def paper(experiment: Path, sources: Path, out: Path) -> None:
     from rsvae.report import paper
 
     (paper.build if out.suffix == ".pdf" else paper.pack)(Experiment.load(experiment), sources, out)
+
+
+@app.command()
+def merge(experiment: Path, base: Path, preset: Path, folder: Path) -> None:
+    from rsvae import config
+    from rsvae.experiment import Experiment
+    from rsvae.report.reference import merge
+
+    runs = merge(Experiment.load(experiment), Experiment(config.load(base, preset), folder))
+    print(f"Merged into {folder}: {', '.join(map(str, runs)) or 'nothing, as no run is finished'}")
+
+
+@app.command()
+def reference(folder: Path, sources: Path) -> None:
+    from rsvae.report.reference import build
+
+    build(folder, sources)

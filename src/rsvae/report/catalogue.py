@@ -12,6 +12,7 @@ from rsvae.experiment import Experiment, Run
 from rsvae.report import published
 
 SHARED_CODE = ("results", "published", "intervals")
+STUDIES = ("geodesic", "xi_curves", "distance_costs", "statements")
 # What each fixed target needs, for the message when an experiment cannot show it.
 REQUIREMENTS = {
     "figure2": "the models rs and reconstruction_only",

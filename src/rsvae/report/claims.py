@@ -103,11 +103,7 @@ def _table1(experiment: Experiment) -> Iterator[Claim]:
             if (fid := evidence.fid()) is None:
                 yield evidence.claim(text, str(value))
                 continue
-            note = (
-                ""
-                if results.has_official_weights(experiment, evidence.runs[0])
-                else "local weights"
-            )
+            note = "local weights" * (not results.has_official_weights(experiment, evidence.runs))
             yield evidence.claim(
                 text, str(value), fid.text(1), _close(fid.mean, value, RELATIVE), note
             )

@@ -59,7 +59,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
     config, runs = experiment.config, experiment.runs()
     verdicts = results.claims(experiment).verdict.value_counts()
     costs = results.study(experiment, "distance_costs").iloc[0]
-    seeds = {len(config.seeds_of(run.dataset, run.model)) for run in runs}
+    seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
     words = {
         "ExperimentName": config.experiment,
         "RunCount": f"{len(runs)} run" + "s" * (len(runs) > 1),
@@ -139,10 +139,11 @@ def _feature_facts(experiment: Experiment, network: str) -> str:
                 f"on {experiment.dataset_label(dataset)} it learnt the {task} ({accuracy})"
             )
         return f"The classifier is a small convolutional network: {'; '.join(facts)}."
-    origin = files.read_json(experiment.score_file(experiment.runs()[0], network))["features"]
+    scores = (files.read_json(experiment.score_file(run, network)) for run in experiment.runs())
+    hashes = sorted({score["features"]["weights_sha256"][:8] for score in scores})
     return (
-        f"{NETWORK_LABELS[network]} ran in {origin['precision']}, from weights whose SHA-256 "
-        f"starts with {origin['weights_sha256'][:8]}."
+        f"{NETWORK_LABELS[network]} ran in {experiment.config.feature_precision}, from weights "
+        f"whose SHA-256 starts with {_listed(hashes, 'or')}."
     )
 
 
@@ -151,7 +152,7 @@ def _score_caveat(experiment: Experiment) -> str:
     if config.features[0] != "inception":
         return "This is not FID, so the published values would mislead here and are left out."
     caveats = ["The last two columns are those of the original table."]
-    if not results.has_official_weights(experiment, experiment.runs()[0]):
+    if not results.has_official_weights(experiment, experiment.runs()):
         caveats.append("Our FID comes from a local copy of the weights, not the official file.")
     if config.samples < published.SAMPLES:
         caveats.append(

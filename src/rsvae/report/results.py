@@ -96,6 +96,6 @@ def rule_weight(experiment: Experiment, dataset: str) -> tuple[float, float, flo
     return spreads[0], spreads[1], spreads[0] / spreads[1]
 
 
-def has_official_weights(experiment: Experiment, run: Run) -> bool:
-    record = files.read_json(experiment.score_file(run, "inception"))
-    return bool(record["features"]["weights_sha256"].startswith("6726825d"))
+def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
+    records = (files.read_json(experiment.score_file(run, "inception")) for run in runs)
+    return all(record["features"]["weights_sha256"].startswith("6726825d") for record in records)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from rsvae import files
+from rsvae.config import REFERENCE
 from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
 from rsvae.training import checkpoints
@@ -15,6 +15,7 @@ from rsvae.training import checkpoints
 
 def show(folder: Path) -> None:
     found = [*folder.glob("experiment.json"), *sorted(folder.glob("*/experiment.json"))]
+    found = [path for path in found if path.parent.name != REFERENCE]
     if not found:
         raise InputError(f"no experiment has started in {folder}: run this where snakemake runs")
     for experiment in map(Experiment.load, found):
@@ -28,13 +29,10 @@ def show(folder: Path) -> None:
 
 
 def _state(experiment: Experiment, run: Run) -> tuple[str, str]:
-    settings, record = experiment.settings(run), experiment.run_file(run, "run.json")
-    total = settings.epochs
+    total, record = experiment.settings(run).epochs, experiment.run_file(run, "run.json")
     try:
-        if record.exists() and files.read_json(record)["settings"] == settings.model_dump():
-            scores = [experiment.score_file(run, name) for name in experiment.config.features]
-            fresh = all(p.exists() and p.stat().st_mtime > record.stat().st_mtime for p in scores)
-            return f"{total}/{total}", "scored" if fresh else "trained"
+        if experiment.is_trained(run):
+            return f"{total}/{total}", "scored" if experiment.is_scored(run) else "trained"
         saved = [(path.stat().st_mtime, path) for path in checkpoints.saved(record.parent)]
     except FileNotFoundError:  # The job has just replaced the file.
         return _state(experiment, run)

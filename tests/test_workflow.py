@@ -1,0 +1,273 @@
+"""The whole workflow on tiny data, from a wheel, and what each kind of change makes it redo."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import tarfile
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+import yaml
+from support import REPOSITORY, blobs, pdf_text, run
+
+LABEL = r"my_scans & 100% \input{x} $<b>"
+CONFIG = {
+    "experiment": "tiny",
+    "datasets": ["digits", "clothes", "photos"],
+    "models": ["rs", "cw", "reconstruction_only", "latent_only", "gan"],
+    "seeds": [0],
+    "epochs": 15,
+    "samples": 12,
+    "features": ["classifier"],
+    "device": "cpu",
+    "dataset_settings": {
+        "digits": {"source": "my data/$(a).npy", "stands_for": "mnist", "label": LABEL},
+        "clothes": {"source": "my data/b.npy", "stands_for": "fashion_mnist", "epochs": 1},
+        "photos": {"source": "my data/c.npy", "stands_for": "cifar10", "epochs": 2},
+    },
+    "model_settings": {
+        name: {"datasets": ["digits"]} for name in ("cw", "reconstruction_only", "latent_only")
+    }
+    | {"gan": {"datasets": ["digits"], "epochs": 1}},
+}
+TRAINED = {f"digits/{model}/seed0" for model in CONFIG["models"]}
+TRAINED |= {"clothes/rs/seed0", "photos/rs/seed0"}
+
+
+@pytest.fixture(scope="module")
+def project(working_copy):
+    """A finished experiment."""
+    folder = working_copy.folder
+    (folder / "my data").mkdir()
+    for name, shape in (("$(a)", (1, 16, 16)), ("b", (1, 16, 20)), ("c", (3, 16, 16))):
+        np.save(folder / f"my data/{name}.npy", blobs(48, shape))
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(CONFIG))
+    snakemake(working_copy, "all", "arxiv")
+    return working_copy
+
+
+@pytest.fixture
+def results(project):
+    return project.folder / "results/tiny"
+
+
+def snakemake(project, *arguments, config=(), ok=True):
+    options = ["--cores", "2", "--configfile", "tiny.yaml", *(["--config", *config] * bool(config))]
+    return project.run("snakemake", *arguments, *options, ok=ok)
+
+
+def planned(project, *arguments, config=()):
+    """The rules that would run, and the runs that would train."""
+    plan = snakemake(project, "--dry-run", *arguments, config=config)
+    rules = set(re.findall(r"^(?:local)?rule (\w+):", plan, re.MULTILINE))
+    return rules, set(re.findall(r"output: results/tiny/runs/(\S+)/weights", plan))
+
+
+@contextmanager
+def edited(path, change=lambda text: text + b"\n# edited\n"):
+    aside = path.with_name("aside")
+    path.rename(aside)
+    path.write_bytes(change(aside.read_bytes()))
+    try:
+        yield
+    finally:
+        aside.replace(path)
+
+
+def test_the_paper_has_every_figure_and_says_what_was_run(results):
+    text = pdf_text(results / "paper.pdf")
+    for number in range(1, 11):
+        assert f"Figure {number}:" in text
+    assert "Table 1: Classifier FD on 12 samples" in text
+    assert "7 runs of 1, 2 or 15 epochs" in text
+    assert "??" not in text
+    assert "& 100%" in text
+    assert r"\input{x} $<b>" in text
+
+
+def test_the_result_files_have_their_documented_columns(results):
+    def rows(name):
+        return list(csv.DictReader((results / name).read_text().splitlines()))
+
+    trace = rows("runs/digits/rs/seed0/trace.csv")
+    assert [*trace[0]] == ["epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"]
+    assert [row["epoch"] for row in trace] == ["1", "5", "10", "15"]
+    scores = rows("tables/scores.csv")
+    assert [*scores[0]][:7] == ["dataset", "model", "seed", "epochs", "samples", "metric", "value"]
+    assert {row["metric"] for row in scores} == {
+        *(f"classifier_{name}" for name in ("fd", "kd", "kd_se", "precision", "recall")),
+        "test_error",
+    }
+    error = [row for row in scores if row["metric"] == "test_error" and row["dataset"] == "digits"]
+    assert float(error[0]["value"]) == pytest.approx(float(trace[-1]["reconstruction"]))
+    assert "gan" not in {row["model"] for row in error}
+    claims = rows("tables/claims.csv")
+    assert [*claims[0]] == ["claim", "published", "reproduced", "verdict", "note"]
+    assert {row["verdict"] for row in claims if "FID" in row["claim"]} == {
+        "not tested at this scale"
+    }
+
+
+def test_a_second_call_does_nothing_even_with_a_bom_and_crlf(project):
+    def as_on_windows(text):
+        return b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n")
+
+    with (
+        edited(project.folder / "tiny.yaml", as_on_windows),
+        edited(project.folder / "config.yaml", as_on_windows),
+    ):
+        assert "Nothing to be done" in snakemake(project)
+
+
+def test_the_machines_settings_and_numbers_as_text_change_nothing(project):
+    config = ["threads=2", "device=any", "cuda_graphs=false", "training={learning_rate: 1e-3}"]
+    assert planned(project, config=config) == (set(), set())
+
+
+@pytest.mark.parametrize(
+    ("file", "rules"),
+    [
+        ("rsvae/report/figures/sweep.py", {"lambda_sweep", "paper", "all"}),
+        ("paper/reproduction.tex", {"paper", "all"}),
+        ("rsvae/cli.py", set()),
+    ],
+)
+def test_editing_a_plot_or_a_caption_trains_nothing(project, file, rules):
+    with edited((project.packages if file.endswith(".py") else project.folder) / file):
+        assert planned(project) == (rules, set())
+
+
+@pytest.mark.parametrize(
+    ("file", "trained"), [("models/gan.py", {"digits/gan/seed0"}), ("training/loop.py", TRAINED)]
+)
+def test_editing_training_code_trains_the_runs_that_use_it(project, file, trained):
+    with edited(project.packages / "rsvae" / file):
+        assert planned(project)[1] == trained
+
+
+@pytest.mark.parametrize(
+    ("change", "trained"),
+    [
+        ("model_settings={cw: {weight: 10}}", {"digits/cw/seed0"}),
+        ("model_settings={cw: {label: Other}}", set()),
+        ("dataset_settings={photos: {split_seed: 1}}", {"photos/rs/seed0"}),
+        ("seeds=[0,1]", {name.replace("seed0", "seed1") for name in TRAINED}),
+        ("samples=10", set()),
+    ],
+)
+def test_a_change_of_settings_trains_only_the_runs_that_it_concerns(project, change, trained):
+    rules, runs = planned(project, config=[change])
+    assert runs == trained
+    assert "paper" in rules
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "cause"),
+    [
+        ([], ["epohcs=3"], "epohcs: unknown key"),
+        ([], ["experiment=reference"], "experiment: "),
+        (["figure10"], ["models=[rs]"], "figure10 needs the model latent_only"),
+    ],
+)
+def test_a_mistake_is_named_before_any_job(project, arguments, config, cause):
+    output = snakemake(project, *arguments, config=config, ok=False)
+    assert cause in output
+    assert "Traceback" not in output
+    assert "Job stats" not in output
+
+
+def test_the_full_config_plans_every_run(project):
+    plan = project.run("snakemake", "--dry-run")
+    config = yaml.safe_load((REPOSITORY / "config.yaml").read_text())
+    assert set(re.findall(r"output: results/full/runs/(\S+)/weights", plan)) == {
+        f"{dataset}/{model}/seed{seed}"
+        for dataset in ("mnist", "fashion_mnist", "cifar10")
+        for model in config["models"]
+        for seed in config["seeds"]
+    }
+    fetch = project.run("snakemake", "--dry-run", "fetch")
+    assert set(re.findall(r"^(\w+ \w+):$", fetch, re.MULTILINE)) - {"Job stats"} == {
+        "localrule data",
+        "localrule inception_weights",
+        "rule fetch",
+    }
+
+
+def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
+    with tarfile.open(results / "arxiv.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for _ in range(3):
+        run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex", cwd=tmp_path)
+    assert pdf_text(tmp_path / "paper.pdf") == pdf_text(results / "paper.pdf")
+
+
+def test_the_snakemake_report_has_captions(project):
+    snakemake(project, "--report", "report.html")
+    caption = (REPOSITORY / "workflow/report/scatter.rst").read_text().split()[:4]
+    assert " ".join(caption) in (project.folder / "report.html").read_text()
+
+
+def test_status_counts_the_runs(project):
+    assert "7 of 7 runs scored" in project.run("rsvae", "status")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_page_in_a_browser(results, tmp_path):
+    probe = """<script>onload = () => document.body.textContent = encodeURIComponent(JSON.stringify({
+        headings: [...document.querySelectorAll("h3")].map(node => node.textContent),
+        widths: [...document.images].map(image => image.naturalWidth),
+        curves: [...document.querySelectorAll("polyline")].map(line => line.getTotalLength()),
+        links: [...document.links].map(link => link.getAttribute("href")),
+        fetched: performance.getEntriesByType("resource").length,
+    }))</script>"""
+    (tmp_path / "page.html").write_text((results / "index.html").read_text() + probe)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    profile = f"--user-data-dir={tmp_path / 'profile'}"
+    shown = run("chromium", *flags.split(), profile, (tmp_path / "page.html").as_uri())
+    page = json.loads(unquote(re.search("<body>(.*)</body>", shown)[1]))
+    assert page["headings"] == [LABEL, "clothes", "photos"] * 2
+    assert len(page["widths"]) == 13
+    assert min(page["widths"]) >= 8 * 16
+    assert max(page["curves"]) > 90
+    assert all((results / link).is_file() for link in page["links"])
+    assert page["fetched"] == 0
+
+
+def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_users(project, results):
+    reference = project.folder / "results/reference"
+    shutil.copy(project.folder / "tiny.yaml", project.folder / "workflow/presets/reference.yaml")
+
+    def merged():
+        return json.loads((reference / "experiment.json").read_text())["runs"]
+
+    snakemake(project, "merge", config=["datasets=[photos]"])
+    assert merged() == ["photos/rs/seed0"]
+    snakemake(project, "merge", config=["datasets=[digits]", "models=[rs,cw]", "seeds=[0,1]"])
+    assert merged() == ["digits/rs/seed0", "digits/cw/seed0", "photos/rs/seed0"]
+    assert not [*reference.rglob("*.safetensors"), *reference.rglob("*.npy")]
+
+    aside = results.rename(project.folder / "aside")
+    try:
+        project.run("snakemake", "--cores", "1", "reference")
+        assert planned(project)[1] == TRAINED
+    finally:
+        aside.rename(results)
+    assert "3 runs of 2 or 15 epochs" in pdf_text(reference / "paper.pdf")
+    rows = [(root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)]
+    assert set(rows[0]) < set(rows[1])
+
+
+def test_a_deleted_figure_is_drawn_again_alone_and_the_same(project, results):
+    figure = results / "figures/figure4.pdf"
+    before = figure.read_bytes()
+    assert planned(project, "--force", "figure4") == ({"figure4"}, set())
+    figure.unlink()
+    assert planned(project, "figure4") == ({"figure4"}, set())
+    snakemake(project, "figure4")
+    assert figure.read_bytes() == before
