@@ -17,9 +17,8 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no group {', '.join(unknown)}")
     processor = f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
-    print(
-        f"{processor}, {torch.get_num_threads()} threads, {peers.DEVICE}, torch {torch.__version__}\n"
-    )
+    threads = torch.get_num_threads()
+    print(f"{processor}, {threads} threads, {peers.DEVICE}, torch {torch.__version__}\n")
     report("Work", "rsvae", "Peer", "The peer's", "Outcome")
     report(*["---"] * 5)
     for group in chosen:

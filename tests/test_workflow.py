@@ -205,19 +205,14 @@ def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
     assert pdf_text(tmp_path / "paper.pdf") == pdf_text(results / "paper.pdf")
 
 
-def test_the_snakemake_report_has_captions(project):
-    snakemake(project, "--report", "report.html")
-    caption = (REPOSITORY / "workflow/report/scatter.rst").read_text().split()[:4]
-    assert " ".join(caption) in (project.folder / "report.html").read_text()
-
-
 def test_status_counts_the_runs(project):
     assert "7 of 7 runs scored" in project.run("rsvae", "status")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_page_in_a_browser(results, tmp_path):
-    probe = """<script>onload = () => document.body.textContent = encodeURIComponent(JSON.stringify({
+    probe = """<script>
+    onload = () => document.body.textContent = encodeURIComponent(JSON.stringify({
         headings: [...document.querySelectorAll("h3")].map(node => node.textContent),
         widths: [...document.images].map(image => image.naturalWidth),
         curves: [...document.querySelectorAll("polyline")].map(line => line.getTotalLength()),

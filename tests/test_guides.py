@@ -1,0 +1,102 @@
+"""The guides' code, run as it is printed, in a working copy made from a wheel."""
+
+import csv
+import json
+import re
+import shlex
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import REPOSITORY, blobs, pdf_text
+
+from rsvae.data import load_images
+
+PRESET = ("--configfile", "workflow/presets/quick.yaml", "photos.yaml", "moments.yaml")
+
+
+def blocks(page):
+    text = (REPOSITORY / f"docs/{page}.md").read_text()
+    return re.findall(r"^```(sh|python|yaml)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def printed(working_copy, weights):
+    """What each command printed. A block that starts with a file's name is saved under it."""
+    for index, image in enumerate(blobs(24, (3, 40, 50))):
+        path = working_copy.folder / f"photos/kind {index % 2}/{index}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.transpose(1, 2, 0)).save(path)
+    outputs = {}
+    for page in ("own-data", "own-model", "commands", "workflow", "cluster"):
+        for language, code in blocks(page):
+            if named := re.match(r"# (\S+\.\w+)\n", code):
+                (working_copy.folder / named[1]).write_text(code)
+            elif language == "python":
+                outputs[page] = working_copy.run(sys.executable, "-c", code)
+            else:
+                for line in code.splitlines():
+                    no_download = ["--weights", weights] * line.startswith("rsvae score")
+                    outputs[line] = working_copy.run(*shlex.split(line), *no_download)
+    return outputs
+
+
+def output_of(printed, start):
+    return next(output for line, output in printed.items() if line.startswith(start))
+
+
+def test_own_images_and_an_own_loss_reach_the_tables_and_the_paper(printed, working_copy):
+    results = working_copy.folder / "results/photos"
+    scores = csv.DictReader((results / "tables/scores.csv").read_text().splitlines())
+    cells = {(row["dataset"], row["model"]) for row in scores}
+    assert cells == {("photos", model) for model in ("rs", "moments", "real_images")}
+    assert "My photos has 20 training and 4 test images" in pdf_text(results / "paper.pdf")
+    for table in ("table1", "models_table"):
+        assert "Moments" in (results / f"tables/{table}.tex").read_text()
+    assert (results / "arxiv.tar.gz").exists()
+    assert "2 of 2 runs scored" in printed["rsvae status"]
+
+
+def test_the_snakemake_report_has_captions(printed, working_copy):
+    assert "RS against a second distance" in (working_copy.folder / "report.html").read_text()
+
+
+def test_editing_the_users_file_trains_that_model_alone(printed, working_copy):
+    with (working_copy.folder / "moments.py").open("a") as file:
+        file.write("# edited\n")
+    plan = working_copy.run("snakemake", "--dry-run", *PRESET)
+    assert re.findall(r"output: results/photos/runs/(\S+)/weights", plan) == [
+        "photos/moments/seed0"
+    ]
+
+
+def test_the_commands_write_what_they_say(printed, working_copy):
+    assert load_images(working_copy.folder / "samples.npy").shape == (16, 3, 32, 32)
+    assert np.load(working_copy.folder / "codes.npy").shape == (24, 64)
+    assert Image.open(working_copy.folder / "shallow.png").size == (8 * 33 - 1, 8 * 33 - 1)
+    scores = json.loads(re.search(r"\{.*\}", output_of(printed, "rsvae score"), re.DOTALL)[0])
+    assert scores["fid"] > 0
+    assert (scores["real_images"], scores["generated_images"]) == (24, 16)
+    assert float(printed["commands"]) > 0
+
+
+def test_the_distance_example_makes_codes_normal():
+    import torch
+
+    torch.manual_seed(0)
+    ((_, code),), names = blocks("distances"), {}
+    exec(code, names)
+    codes = names["encoder"](names["data"]).detach()
+    assert codes.mean(0).abs().max() < 0.1
+    assert (codes.T.cov() - torch.eye(4)).abs().max() < 0.15
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor
