@@ -5,10 +5,13 @@ import platform
 
 import torch
 
-from benchmarks import distances, jobs, peers, scoring, training
+from benchmarks import ageing, distances, jobs, peers, scoring, training
 from benchmarks.timing import report
 
-GROUPS = {"distances": distances, "training": training, "scoring": scoring, "jobs": jobs}
+GROUPS = {
+    module.__name__.removeprefix("benchmarks."): module
+    for module in (distances, training, ageing, scoring, jobs)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,26 +4,41 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
+import torch
 
 from benchmarks import peers
 from benchmarks.timing import duration, report, report_ratio
+from rsvae.metrics.classifier import Classifier
+from rsvae.metrics.features import Features
 
+Command = list[str | Path]
 RSVAE = [sys.executable, "-m", "rsvae"]
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+job = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+if job.returncode:
+    sys.exit(job.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
-def measure(*commands: list[str | Path], threads: int = 1) -> tuple[float, float]:
+def measure(*commands: Command, threads: int = 1) -> tuple[float, float]:
     """Seconds for the commands side by side, and the most gigabytes that one of them held."""
-    began, env = time.perf_counter(), os.environ | {"OMP_NUM_THREADS": str(threads)}
-    quiet = subprocess.DEVNULL
-    jobs = [subprocess.Popen(c, env=env, stdout=quiet, stderr=quiet) for c in commands]
-    endings = [os.wait4(job.pid, 0) for job in jobs]
-    if any(status for _, status, _ in endings):
-        raise ChildProcessError(f"one of {commands} failed")
-    return time.perf_counter() - began, max(usage.ru_maxrss for *_, usage in endings) * 1024 / 1e9
+    env = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    jobs = [
+        subprocess.Popen([sys.executable, "-c", METER, *command], env=env, stdout=subprocess.PIPE)
+        for command in commands
+    ]
+    seconds, kilobytes = zip(
+        *(map(float, job.communicate()[0].split()) for job in jobs), strict=True
+    )
+    return max(seconds), max(kilobytes) * 1024 / 1e9
 
 
 def run() -> None:
@@ -33,25 +48,44 @@ def run() -> None:
     ):
         report(name, duration(min(measure([*command])[0] for _ in range(3))), "", "", "")
 
-    with tempfile.TemporaryDirectory() as folder:
-        images = peers.mnist().numpy()
-        small, large = Path(folder, "small.npy"), Path(folder, "large.npy")
-        np.save(small, images[:6000])
-        np.save(large, images)
+    with tempfile.TemporaryDirectory() as name:
+        _on_files(Path(name))
 
-        def train(data: Path, epochs: int) -> list[str | Path]:
-            out = tempfile.mkdtemp(dir=folder)
-            return [*RSVAE, "train", "--data", data, "--epochs", str(epochs), "--out", out]
 
-        tenth, whole = measure(train(small, 5)), measure(train(large, 5))
-        texts = [
-            f"{duration(seconds)}, {gigabytes:.2f} GB" for seconds, gigabytes in (whole, tenth)
-        ]
+def _on_files(folder: Path) -> None:
+    small, large, colour = (folder / f"{name}.npy" for name in ("small", "large", "colour"))
+    images = peers.mnist().numpy()
+    np.save(small, images[:6000])
+    np.save(large, images)
+    np.save(colour, peers.cifar_sized(60_000).numpy())
+    network, features = folder / "network.safetensors", folder / "features.safetensors"
+    safetensors.torch.save_file(Classifier().state_dict(), network)
+
+    def train(data: Path, *options: str) -> Command:
+        return [*RSVAE, "train", "--data", data, "--out", tempfile.mkdtemp(dir=folder), *options]
+
+    def extract(data: Path) -> Command:
+        step = [*RSVAE, "step", "features", "classifier"]
+        return [*step, network, "float32", data, "60000", features]
+
+    for name, command in (
+        ("Five epochs", lambda data: train(data, "--epochs=5")),
+        ("Classifier features", extract),
+    ):
+        tenth, whole = measure(command(small)), measure(command(large))
         growth = f"{whole[0] / tenth[0]:.1f}× and {whole[1] / tenth[1]:.1f}× as much"
-        report("Five epochs, 60,000 images", texts[0], "6,000 images", texts[1], growth)
+        report(f"{name}, 60,000 images", _cost(*whole), "6,000 images", _cost(*tenth), growth)
 
-        side_by_side, _ = measure(train(large, 5), train(large, 5))
-        in_turn = sum(measure(train(large, 5), threads=2)[0] for _ in range(2))
-        report_ratio(
-            "Two one-thread jobs at once", side_by_side, "two-thread jobs in turn", in_turn
-        )
+    side_by_side, _ = measure(train(large, "--epochs=10"), train(large, "--epochs=10"))
+    in_turn = 2 * measure(train(large, "--epochs=10"), threads=2)[0]
+    report_ratio("Two one-thread jobs at once", side_by_side, "two-thread jobs in turn", in_turn)
+
+    cifar = measure(train(colour, "--epochs=1", "--set=batch_size=391"), threads=2)
+    report("A job of one CIFAR-sized epoch", _cost(*cifar), "", "", "")
+    Features(torch.randn(10_000, 2048), {"network": "inception"}).save(features)
+    score = measure([*RSVAE, "step", "score", features, features, folder / "s.json"], threads=2)
+    report("A job of all scores, 10,000×2048", _cost(*score), "", "", "")
+
+
+def _cost(seconds: float, gigabytes: float) -> str:
+    return f"{duration(seconds)}, {gigabytes:.2f} GB"

@@ -18,7 +18,7 @@ from rsvae.data.download import fetch
 from rsvae.models import networks
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-DATA_DIRS = [Path(folder) for folder in os.environ.get("RSVAE_DATA_DIRS", "").split(os.pathsep)]
+DATA_DIRS = [*map(Path, filter(None, os.environ.get("RSVAE_DATA_DIRS", "").split(os.pathsep)))]
 
 
 def mnist(part: str = "train") -> Tensor:
@@ -85,7 +85,6 @@ def default_layout_epoch(count: int) -> Work:
 
 def pythae_epoch(name: str) -> Work:
     """One call of pythae's own `train_step`, which is an epoch."""
-    os.environ["TQDM_DISABLE"] = "1"
     from pythae import models, trainers
     from pythae.data.datasets import BaseDataset
     from pythae.models.base.base_utils import ModelOutput
@@ -127,4 +126,5 @@ def pythae_epoch(name: str) -> Work:
             model, BaseDataset(images, images[:, 0, 0, 0]), None, options
         )
         trainer.prepare_training()
+    trainer.callback_handler.callbacks.clear()  # Its progress bar.
     return lambda: trainer.train_step(1)

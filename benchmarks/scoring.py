@@ -69,8 +69,8 @@ def on_normal_features(distance: Any) -> Work:
 
 
 def run() -> None:
-    rivals = partial(our_features, "float32"), pytorch_fid_features
-    (ours, a), (peer, b) = race(*rivals, rounds=ROUNDS)
+    own = (partial(our_features, precision) for precision in ("float32", "bfloat16"))
+    (ours, a), (halved, c), (peer, b) = race(*own, pytorch_fid_features, rounds=ROUNDS)
     report_ratio(f"Inception features of {IMAGES} images", ours, "pytorch-fid", peer)
     gap = np.linalg.norm(a - b, axis=1) / np.linalg.norm(b, axis=1)
     report(f"Features of {len(a)} test images", "", "pytorch-fid", "", f"within {gap.max():.0e}")
@@ -78,6 +78,11 @@ def run() -> None:
     peer_fid = matrix_root_distance(*np.split(b.astype(np.float64), 2))
     outcome = f"within {abs(fid / peer_fid - 1):.0e}"
     report("FID between their halves", f"{fid:.4f}", "pytorch-fid", f"{peer_fid:.4f}", outcome)
+    report_ratio(f"bfloat16 features of {IMAGES} images", halved, "float32", ours)
+    moved = np.linalg.norm(c - a, axis=1) / np.linalg.norm(a, axis=1)
+    outcome = f"features move by {moved.min():.1%} to {moved.max():.1%}"
+    halved_fid = frechet_distance(*np.split(c, 2))
+    report("The same FID in bfloat16", f"{halved_fid:.4f}", "float32", f"{fid:.4f}", outcome)
 
     distances = frechet_distance, matrix_root_distance
     (ours, _), (peer, _) = race(*(partial(on_normal_features, d) for d in distances), rounds=2)

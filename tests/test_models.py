@@ -9,6 +9,7 @@ from torch import nn
 from rsvae import config, load_run
 from rsvae.distances import radon_sobolev
 from rsvae.errors import InputError
+from rsvae.models import networks
 from rsvae.models.model import Model
 from rsvae.settings import Architecture
 from rsvae.training.loop import Training
@@ -131,3 +132,19 @@ def test_networks_fit_any_shape_and_stay_small(shape):
 def test_other_sizes_are_refused(shape):
     with pytest.raises(InputError, match="16 to 128 pixels"):
         Model(Architecture(), shape)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        networks.SizeKeeping(3, 5, 2),
+        networks.Enlarging(3, 5, 3, 2),
+        networks.Enlarging(3, 5, 4, 2, 1),
+    ],
+)
+def test_the_faster_layers_are_torchs_transposed_convolutions(layer):
+    maps = torch.randn(2, 3, 6, 7)
+    expected = nn.ConvTranspose2d.forward(layer, maps)
+    if isinstance(layer, networks.SizeKeeping):
+        expected = expected[..., :6, :7]
+    torch.testing.assert_close(layer(maps), expected)

@@ -83,5 +83,5 @@ def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
     if dim < 1 or dim % 1:
         raise ValueError(f"dim must be 1, 2, 3..., not {dim}")
     radii = a if isinstance(a, Tensor) else torch.tensor(a, dtype=torch.float64)
-    values = radial(kernel.to_normal, radii.double().square(), dim)
+    values = radial(kernel.to_normal, radii.double()[..., None], dim)
     return values.to(torch.promote_types(radii.dtype, torch.float32))

@@ -53,7 +53,7 @@ class _Block:
     def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
         self.points, self.weights = points, weights.to(points.dtype)
         # One column for each point: BLAS is four times slower when the short side comes last.
-        self.centred = (points - centre).T.contiguous()
+        self.centred = points.T.clone(memory_format=torch.contiguous_format).sub_(centre[:, None])
         norms = (self.centred * self.centred).sum(0, keepdim=True)
         ones = torch.ones_like(norms)
         # (−2x, |x|², 1) · (y, 1, |y|²) = |x − y|²
@@ -63,7 +63,7 @@ class _Block:
         self.closeness = (CLOSE * norms[0]).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
         self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
         self.potential = points.new_zeros(len(points), dtype=torch.float64)
-        self.gradient = points.new_zeros(points.shape)
+        self.gradient = torch.zeros_like(self.centred).T
 
     def add_close_pairs(self, profile: Profile, i: Tensor, source: "_Block", j: Tensor) -> None:
         chunk = 1 + CPU_CHUNK // self.points.shape[1]
@@ -97,8 +97,9 @@ def _add_pairs(
     if a is b:
         squares.fill_diagonal_(torch.inf)
     close = None
-    if not (squares.amin(0) > a.closeness).all():
-        close = j, i = (squares <= a.closeness).nonzero(as_tuple=True)
+    if len(crowded := (squares.amin(0) <= a.closeness).nonzero()[:, 0]):
+        j, i = (squares.index_select(1, crowded) <= a.closeness[crowded]).nonzero(as_tuple=True)
+        close = j, i = j, crowded[i]
         squares[close] = torch.inf
         a.add_close_pairs(profile, i, b, j)
         if mirrored:

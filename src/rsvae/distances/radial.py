@@ -9,30 +9,33 @@ from . import operators
 from .profiles import Named, lookup
 
 
-def radial(profile: Named, squares: Tensor, dim: int) -> Tensor:
-    """The profile at squared lengths in `dim` dimensions. Differentiable to any order."""
-    return _radial(squares, *profile, dim)
+def radial(profile: Named, points: Tensor, dim: int) -> Tensor:
+    """The profile in `dim` dimensions at the length of each point, in float64.
+
+    Differentiable to any order.
+    """
+    return _radial(points, *profile, dim)
 
 
-def _compute(
-    squares: Tensor, name: str, parameters: list[float], dim: int
-) -> tuple[Tensor, Tensor]:
-    return lookup(name, parameters, squares.numel(), dim)(squares.contiguous())
+def _compute(points: Tensor, name: str, parameters: list[float], dim: int) -> tuple[Tensor, Tensor]:
+    wide = points.double()
+    squares = (wide * wide).sum(-1).contiguous()
+    return lookup(name, parameters, squares.numel(), dim)(squares)
 
 
-def _shapes(squares: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return squares.new_empty(squares.shape), squares.new_empty(squares.shape)
+def _shapes(points: Tensor, *_: Any) -> tuple[Tensor, ...]:
+    return tuple(points.new_empty(points.shape[:-1], dtype=torch.float64) for _ in range(2))
 
 
 def _backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-    squares, slope = ctx.saved_tensors
+    points, slope = ctx.saved_tensors
     if torch.is_grad_enabled():  # A second derivative is wanted, so the slope needs a graph.
-        _, slope = _compute(squares, *ctx.options)
-    return outer * slope, None, None, None
+        _, slope = _compute(points, *ctx.options)
+    return points * (2 * outer * slope).to(points.dtype)[..., None], None, None, None
 
 
 _radial = operators.define(
-    "radial(Tensor squares, str name, float[] parameters, SymInt dim) -> (Tensor, Tensor)",
+    "radial(Tensor points, str name, float[] parameters, SymInt dim) -> (Tensor, Tensor)",
     _compute,
     _shapes,
     _backward,

@@ -41,6 +41,6 @@ def radon_sobolev(
         raise ValueError("y_weights needs a sample y")
     x = checked("x", x, least=least)
     mass = masses(x, x_weights, "x_weights", least)
-    to_normal = radial(kernel.to_normal, x.double().square().sum(1), x.shape[1]) @ mass
+    to_normal = radial(kernel.to_normal, x, x.shape[1]) @ mass
     within = mean_within(kernel.between_points, x, mass, unbiased=unbiased)
     return to_normal.sub(within, alpha=0.5).to(x.dtype)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 Shape = tuple[int, int, int]
 Activation = Callable[[], nn.Module]
@@ -40,7 +41,7 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     down, up = [], []
     for _ in range(extra):
         down += [nn.Conv2d(32, 32, 4, stride=2, padding=1), relu()]
-        up += [nn.ConvTranspose2d(32, 32, 4, stride=2, padding=1), relu()]
+        up += [Enlarging(32, 32, 4, stride=2, padding=1), relu()]
 
     top = [((side - 1) // 2 >> extra) - 2 for side in (height, width)]
     encoder = nn.Sequential(
@@ -57,12 +58,10 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     decoder = nn.Sequential(
         *perceptron(latent_dim, 128, 32 * rows * columns),
         nn.Unflatten(1, (32, rows, columns)),
-        *(nn.ConvTranspose2d(32, 32, 2), relu()),
-        *(nn.ConvTranspose2d(32, 32, 2), relu()),
-        # Each of those two adds a row and a column that no kept pixel depends on.
-        Crop(rows, columns),
+        *(SizeKeeping(32, 32, 2), relu()),
+        *(SizeKeeping(32, 32, 2), relu()),
         *up,
-        *(nn.ConvTranspose2d(32, 32, 3, stride=2), relu()),
+        *(Enlarging(32, 32, 3, stride=2), relu()),
         # The paper calls this one transposed, which would give 34 pixels for 32.
         nn.Conv2d(32, channels, 2),
         Crop(height, width),
@@ -70,8 +69,29 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     return encoder, decoder
 
 
+class Enlarging(nn.ConvTranspose2d):
+    """Adds its bias apart: with one, oneDNN's strided kernel is several times slower."""
+
+    def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
+        assert self.bias is not None
+        assert not isinstance(self.padding, str)
+        enlarged = functional.conv_transpose2d(maps, self.weight, None, self.stride, self.padding)
+        return enlarged.add_(self.bias[:, None, None])
+
+
+class SizeKeeping(nn.ConvTranspose2d):
+    """Keras's 2×2 transposed convolution padded "same", which drops the last row and column.
+
+    As a plain convolution with the kernel turned round, it never computes them.
+    """
+
+    def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
+        turned = self.weight.flip(2, 3).transpose(0, 1)
+        return functional.conv2d(functional.pad(maps, (1, 0, 1, 0)), turned, self.bias)
+
+
 class Crop(nn.Module):
-    """Keeps the top left corner, as Keras does for a transposed convolution padded "same"."""
+    """Keeps the top left corner."""
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()

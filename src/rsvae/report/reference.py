@@ -21,6 +21,9 @@ def merge(source: Experiment, target: Experiment) -> list[Run]:
     held = Experiment.load(described) if described.exists() else replace(target, only=frozenset())
     wanted = set(target.runs())
     new = [run for run in source.runs() if run in wanted and _is_finished(source, run)]
+    # A dataset's floor costs as much as a run's score, so it is asked for only once.
+    floored = {*held.datasets, *(d for d in source.datasets if _exist(_floor_files(source, d)))}
+    new = [run for run in new if run.dataset in floored]
     kept = [run for run in held.runs() if run not in new]
     for run in kept:
         if run not in wanted:
@@ -41,7 +44,8 @@ def merge(source: Experiment, target: Experiment) -> list[Run]:
 
     if new:
         needed = {path for run in new for path in _files(source, run)}
-        for path in needed | set(source.root.glob("studies/*.csv")):
+        needed |= {path for run in new for path in _floor_files(source, run.dataset)}
+        for path in filter(Path.exists, needed | set(source.root.glob("studies/*.csv"))):
             with files.replacing(target.root / path.relative_to(source.root)) as partial:
                 shutil.copyfile(path, partial)
         replace(target, only=frozenset(kept + new)).save(described)
@@ -60,18 +64,27 @@ def build(folder: Path, sources: Path) -> None:
 
 
 def _files(experiment: Experiment, run: Run) -> list[Path]:
-    networks, floor = experiment.config.features, Run(run.dataset, REAL_IMAGES, 0)
+    networks = experiment.config.features
     return [
         *(experiment.run_file(run, name) for name in RUN_FILES),
-        *(experiment.score_file(each, network) for each in (run, floor) for network in networks),
+        *(experiment.score_file(run, network) for network in networks),
         experiment.summary_file(run.dataset),
         *[experiment.classifier_file(run.dataset)] * ("classifier" in networks),
     ]
 
 
+def _floor_files(experiment: Experiment, dataset: str) -> list[Path]:
+    floor = Run(dataset, REAL_IMAGES, 0)
+    return [experiment.score_file(floor, network) for network in experiment.config.features]
+
+
+def _exist(paths: list[Path]) -> bool:
+    return all(path.exists() for path in paths)
+
+
 def _is_finished(experiment: Experiment, run: Run) -> bool:
     """Trained by today's code and settings, and scored since with today's sample count."""
-    if not experiment.is_scored(run) or not all(path.exists() for path in _files(experiment, run)):
+    if not experiment.is_scored(run) or not _exist(_files(experiment, run)):
         return False
     record, config = files.read_json(experiment.run_file(run, "run.json")), experiment.config
     scores = [files.read_json(experiment.score_file(run, name)) for name in config.features]
