@@ -1,0 +1,188 @@
+"""Tables, verdicts and the paper, from result files whose right answers are known."""
+
+import io
+import os
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from support import REPOSITORY, blobs, pdf_text
+
+from rsvae import config, files, runtime, steps
+from rsvae.errors import InputError
+from rsvae.experiment import Experiment, Run
+from rsvae.report import claims, reference, results, tables
+from rsvae.report.catalogue import STUDIES, compared_runs
+from rsvae.report.intervals import Estimate, winner
+from rsvae.studies import distance_costs
+from rsvae.training import checkpoints
+
+WAVE = np.sin(np.arange(101) * 2.0)
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(distance_costs, "DIMENSIONS", (2, 4))
+        patch.setattr(runtime, "prepare", runtime.choose_device)
+        for name in STUDIES:
+            steps.study(name, folder / f"{name}.csv")
+    return folder
+
+
+@pytest.fixture
+def made_up(tmp_path, studies):
+    """An experiment on MNIST with made-up files. `fid` and `curves` are by model."""
+
+    def make(fid, curves=None, folder="made up", images="hash", **changes):
+        values = config.load().model_dump(exclude_unset=True)
+        values |= {"datasets": ["mnist"], "models": [*fid], "seeds": [0]} | changes
+        experiment = Experiment(config.parse(values), tmp_path / folder)
+        shutil.copytree(studies, experiment.root / "studies")
+        for run in experiment.runs():
+            write_run(experiment, run, (curves or {}).get(run.model, {}), images)
+        for run in experiment.runs() + experiment.floors():
+            scores = {"fid": np.ravel(fid.get(run.model, 1))[run.seed], "kid": 0.01}
+            origin = {"weights_sha256": "ab" * 32, "precision": "float32"}
+            record = {"scores": scores, "samples": experiment.config.samples, "features": origin}
+            scores["fid"] = float(scores["fid"])
+            files.write_json(experiment.score_file(run, "inception"), record)
+        for dataset in experiment.datasets:
+            counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
+            summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
+            files.write_json(experiment.summary_file(dataset), summary)
+        return experiment
+
+    return make
+
+
+def write_run(experiment, run, curves, images):
+    settings = experiment.settings(run)
+    record = {"settings": settings.model_dump(), "data_sha256": images, "latent_dim": 8}
+    record |= {"key": checkpoints.key_of(settings, images), "device": "cpu", "threads": 1}
+    files.write_json(experiment.run_file(run, "run.json"), record)
+    epochs = [1, *range(5, settings.epochs + 1, 5)]
+    names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
+    columns = {name: 2 + WAVE / 10 for name in names} | curves
+    trace = pd.DataFrame(columns)[: len(epochs)].assign(epoch=epochs, seconds=60.0)
+    sheets = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
+    if settings.encoder == "none":
+        trace[[*names]], sheets = np.nan, {"samples": blobs(64)}
+    trace.to_csv(experiment.run_file(run, "trace.csv"), index=False)
+    np.savez(experiment.run_file(run, "sheets.npz"), **sheets)
+    os.utime(experiment.run_file(run, "run.json"), (0, 0))
+
+
+def claim(experiment, text):
+    table = pd.read_csv(io.StringIO(claims.claims_csv(experiment)), dtype=str, index_col="claim")
+    return table.loc[text]
+
+
+def test_the_interval_is_students():
+    values = [28.0, 31.5, 29.25]
+    low, high = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    estimate = Estimate.of(values)
+    assert (estimate.mean, estimate.margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "best"), [([1, 1.1], [5, 5.1], "a"), ([1, 2], [5, 6], None), ([1], [5], None)]
+)
+def test_a_winner_needs_intervals_that_do_not_meet(a, b, best):
+    assert winner({"a": Estimate.of(a), "b": Estimate.of(b)}) == best
+
+
+def test_table_1_has_means_intervals_and_the_published_values(made_up):
+    experiment = made_up({"rs": [20, 21, 22], "sw": [40, 41, 42]}, seeds=[0, 1, 2])
+    table = tables.table1(experiment, compared_runs(experiment, "mnist"))
+    assert re.search(r"RS & 500 & 3 & \\textbf\{21\.0.*2\.5\} & 29 ", table)
+    assert re.search(r"SW & 500 & 3 & 41\.0.*2\.5 & 30 ", table)
+
+
+@pytest.mark.parametrize(
+    ("fid", "verdict"),
+    [(24.6, "differs"), (24.7, "reproduced"), (33.3, "reproduced"), (33.4, "differs")],
+)
+def test_fid_is_reproduced_within_15_percent_of_29(made_up, fid, verdict):
+    row = claim(made_up({"rs": fid}), "FID of RS on MNIST")
+    assert (row.published, row.reproduced, row.verdict) == ("29", str(fid), verdict)
+    assert "local weights" in row.note
+
+
+@pytest.mark.parametrize(
+    ("changes", "note"),
+    [
+        ({"epochs": 100}, "100 epochs"),
+        ({"epochs": 505}, "505 epochs"),
+        ({"samples": 500}, "500 samples"),
+        ({"feature_precision": "bfloat16"}, "bfloat16"),
+        ({"training": {"weight": 10}}, "other weight"),
+    ],
+)
+def test_another_protocol_gets_no_verdict(made_up, changes, note):
+    row = claim(made_up({"rs": 29}, **changes), "FID of RS on MNIST")
+    assert row.verdict == "not tested at this scale"
+    assert note in row.note
+
+
+def test_a_copy_that_stands_for_a_dataset_gets_no_verdict(made_up):
+    copy = {"source": "a.tar", "stands_for": "cifar10", "network": "conv", "latent_dim": 64}
+    entries = {"jpeg": copy | {"batch_size": 391}}
+    experiment = made_up({"rs": 117}, datasets=["jpeg"], dataset_settings=entries)
+    row = claim(experiment, "FID of RS on CIFAR-10")
+    assert (row.reproduced, row.verdict) == ("117.0", "not tested at this scale")
+
+
+def test_distances_and_correlations_are_read_from_the_papers_formula(made_up):
+    other = np.random.default_rng(0).normal(size=101) / 1000
+    curves = {"rs_paper": np.where(np.arange(101) == 20, -0.015, WAVE / 1000), "sw": 1 + other}
+    experiment = made_up({"rs": 29}, {"rs": curves})
+    row = claim(experiment, "MNIST, λ = 100: RS at epoch 100")
+    assert (row.reproduced, row.verdict) == ("0.0050", "reproduced")
+    r = scipy.stats.pearsonr(curves["rs_paper"][20:], other[20:]).statistic
+    row = claim(experiment, "Correlation of RS and SW on MNIST")
+    assert (row.reproduced, row.verdict) == (f"{r:.2f}".replace("-", "−"), "differs")
+
+
+def test_the_rule_for_lambda_is_the_ratio_of_oscillations_whatever_the_drift(made_up):
+    curves = {
+        "reconstruction_only": {"reconstruction": np.linspace(14, 11, 101) + 0.07 * WAVE},
+        "latent_only": {"rs_paper": 0.001 * WAVE},
+    }
+    experiment = made_up(dict.fromkeys(curves, 100), curves)
+    assert results.rule_weight(experiment, "mnist")[2] == pytest.approx(70)
+
+
+@pytest.mark.parametrize(
+    ("models", "dataset", "figures"),
+    [(["gan"], "cifar10", [1, 7, 9]), (["latent_only"], "fashion_mnist", [1, 3, 4, 8, 9, 10])],
+)
+def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
+    experiment = made_up(dict.fromkeys(models, 50), datasets=[dataset], epochs=5)
+    experiment.save(experiment.root / "experiment.json")
+    reference.build(experiment.root, REPOSITORY / "paper")
+    text = pdf_text(experiment.root / "paper.pdf")
+    assert sorted(map(int, re.findall(r"Figure (\d+):", text))) == figures
+    assert "??" not in text
+    assert "local copy of the weights" in text
+    assert "With one seed there is no interval" in text
+
+
+def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):
+    first = made_up({"rs": 29, "sw": 30}, folder="first")
+    target = Experiment(first.config, tmp_path / "reference")
+    first.score_file(Run("mnist", "sw", 0), "inception").unlink()
+    assert reference.merge(first, target) == [Run("mnist", "rs", 0)]
+    before = {path: path.read_bytes() for path in target.root.rglob("*.*")}
+    with pytest.raises(InputError, match=r"differs from the preset .* in epochs"):
+        reference.merge(made_up({"sw": 30}, folder="short", epochs=5), target)
+    with pytest.raises(InputError, match="other images"):
+        reference.merge(made_up({"sw": 30}, folder="other", images="another hash"), target)
+    assert before == {path: path.read_bytes() for path in target.root.rglob("*.*")}
+    second = made_up({"sw": 30}, folder="second")
+    second.score_file(second.floors()[0], "inception").unlink()
+    assert reference.merge(second, target) == [Run("mnist", "sw", 0)]
