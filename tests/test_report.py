@@ -67,7 +67,7 @@ def write_run(experiment, run, curves, images):
     files.write_json(experiment.run_file(run, "run.json"), record)
     epochs = [1, *range(5, settings.epochs + 1, 5)]
     names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
-    columns = {name: 2 + WAVE / 10 for name in names} | curves
+    columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
     trace = pd.DataFrame(columns)[: len(epochs)].assign(epoch=epochs, seconds=60.0)
     sheets = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
     if settings.encoder == "none":
@@ -176,7 +176,7 @@ def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):
     first = made_up({"rs": 29, "sw": 30}, folder="first")
     target = Experiment(first.config, tmp_path / "reference")
     first.score_file(Run("mnist", "sw", 0), "inception").unlink()
-    assert reference.merge(first, target) == [Run("mnist", "rs", 0)]
+    assert reference.merge(first, target) == [Run("mnist", "rs", 0), *first.floors()]
     before = {path: path.read_bytes() for path in target.root.rglob("*.*")}
     with pytest.raises(InputError, match=r"differs from the preset .* in epochs"):
         reference.merge(made_up({"sw": 30}, folder="short", epochs=5), target)
@@ -186,3 +186,5 @@ def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):
     second = made_up({"sw": 30}, folder="second")
     second.score_file(second.floors()[0], "inception").unlink()
     assert reference.merge(second, target) == [Run("mnist", "sw", 0)]
+    merged = Experiment.load(target.root / "experiment.json")
+    assert (merged.runs(), merged.floors()) == (first.runs(), first.floors())

@@ -239,7 +239,8 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     shutil.copy(project.folder / "tiny.yaml", project.folder / "workflow/presets/reference.yaml")
 
     def merged():
-        return json.loads((reference / "experiment.json").read_text())["runs"]
+        names = json.loads((reference / "experiment.json").read_text())["runs"]
+        return [name for name in names if "real_images" not in name]
 
     snakemake(project, "merge", config=["datasets=[photos]"])
     assert merged() == ["photos/rs/seed0"]

@@ -1,6 +1,7 @@
 """An experiment's runs, and where their files are."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -38,10 +39,11 @@ class Experiment:
         whole = cls(parse(values), path.parent)
         if names is None:
             return whole
-        return replace(whole, only=frozenset(run for run in whole.runs() if str(run) in names))
+        listed = (run for run in whole.runs() + whole.floors() if str(run) in names)
+        return replace(whole, only=frozenset(listed))
 
     def save(self, path: Path) -> None:
-        listed = {} if self.only is None else {"runs": [*map(str, self.runs())]}
+        listed = {} if self.only is None else {"runs": [*map(str, self.runs() + self.floors())]}
         files.write_json(path, json.loads(self.to_json()) | listed)
 
     def to_json(self) -> str:
@@ -49,13 +51,12 @@ class Experiment:
 
     def runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """The runs of those models on that dataset; by default, of all."""
-        listed = (
+        return self._existing(
             Run(name, model, seed)
             for name in ([dataset] if dataset else self.config.datasets)
             for model in models or self.config.models
             for seed in self.config.seeds_of(name, model)
         )
-        return [run for run in listed if self.only is None or run in self.only]
 
     def first_runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """One run of each model, for figures: that of its first seed."""
@@ -75,7 +76,7 @@ class Experiment:
 
     def floors(self) -> list[Run]:
         """Stand-ins for runs whose samples are real training images."""
-        return [Run(dataset, REAL_IMAGES, 0) for dataset in self.datasets]
+        return self._existing(Run(dataset, REAL_IMAGES, 0) for dataset in self.datasets)
 
     @property
     def datasets(self) -> list[str]:
@@ -117,3 +118,6 @@ class Experiment:
 
     def study_file(self, name: str) -> Path:
         return self.root / f"studies/{name}.csv"
+
+    def _existing(self, runs: Iterable[Run]) -> list[Run]:
+        return [run for run in runs if self.only is None or run in self.only]

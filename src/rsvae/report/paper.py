@@ -73,6 +73,8 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "FeatureList": _listed(NETWORK_LABELS[network] for network in config.features),
         "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in config.features),
         "ScoreCaveat": _score_caveat(experiment),
+        "FloorNote": "Training images, scored like samples, show the best to expect."
+        * bool(experiment.floors()),
         "SeedNote": "With one seed there is no interval, and no winner is marked."
         if seeds == {1}
         else "Values are means over the seeds, with Student's 95% interval where there are "

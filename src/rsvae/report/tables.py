@@ -96,8 +96,10 @@ def _score_rows(
         minutes = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
         cells = (column.get(model, "") for column in columns)
         rows.append(latex.row(*_protocol_cells(experiment, runs), *cells, minutes))
-    floor = (column.get(REAL_IMAGES, "") for column in columns)
-    return [*rows, latex.row(experiment.model_label(REAL_IMAGES), "", "", *floor, "")]
+    if REAL_IMAGES in columns[0]:
+        floor = (column.get(REAL_IMAGES, "") for column in columns)
+        rows.append(latex.row(experiment.model_label(REAL_IMAGES), "", "", *floor, ""))
+    return rows
 
 
 def claims_table(experiment: Experiment) -> str:
