@@ -26,12 +26,9 @@ except InputError as error:
 
 ROOT = plan.experiment.root
 ENV = f"{workflow.basedir}/envs/rsvae.yaml"
+IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
-shell.prefix(
-    plan.shell_prefix(
-        conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-    )
-)
+shell.prefix(plan.shell_prefix(conda=IN_CONDA))
 
 
 wildcard_constraints:

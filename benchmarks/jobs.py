@@ -35,9 +35,10 @@ def measure(*commands: Command, threads: int = 1) -> tuple[float, float]:
         subprocess.Popen([sys.executable, "-c", METER, *command], env=env, stdout=subprocess.PIPE)
         for command in commands
     ]
-    seconds, kilobytes = zip(
-        *(map(float, job.communicate()[0].split()) for job in jobs), strict=True
-    )
+    readings = [job.communicate()[0].split() for job in jobs]
+    if not all(readings):
+        sys.exit("a job failed: its messages are above")
+    seconds, kilobytes = np.array(readings, dtype=float).T
     return max(seconds), max(kilobytes) * 1024 / 1e9
 
 
