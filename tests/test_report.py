@@ -68,7 +68,8 @@ def write_run(experiment, run, curves, images):
     epochs = [1, *range(5, settings.epochs + 1, 5)]
     names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
     columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
-    trace = pd.DataFrame(columns)[: len(epochs)].assign(epoch=epochs, seconds=60.0)
+    trace = pd.DataFrame(columns).reindex(range(len(epochs)), method="ffill")
+    trace = trace.assign(epoch=epochs, seconds=60.0)
     sheets = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
     if settings.encoder == "none":
         trace[[*names]], sheets = np.nan, {"samples": blobs(64)}

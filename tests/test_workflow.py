@@ -69,7 +69,7 @@ def planned(project, *arguments, config=()):
 
 @contextmanager
 def edited(path, change=lambda text: text + b"\n# edited\n"):
-    aside = path.with_name("aside")
+    aside = path.with_suffix(".aside")
     path.rename(aside)
     path.write_bytes(change(aside.read_bytes()))
     try:
@@ -190,11 +190,11 @@ def test_the_full_config_plans_every_run(project):
         for seed in config["seeds"]
     }
     fetch = project.run("snakemake", "--dry-run", "fetch")
-    assert set(re.findall(r"^(\w+ \w+):$", fetch, re.MULTILINE)) - {"Job stats"} == {
-        "localrule data",
-        "localrule inception_weights",
-        "rule fetch",
-    }
+    assert sorted(re.findall(r"^rule (\w+):", fetch, re.MULTILINE)) == [
+        *["data"] * 3,
+        "fetch",
+        "inception_weights",
+    ]
 
 
 def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
@@ -234,6 +234,16 @@ def test_the_page_in_a_browser(results, tmp_path):
     assert page["fetched"] == 0
 
 
+def test_a_deleted_figure_is_drawn_again_alone_and_the_same(project, results):
+    figure = results / "figures/figure4.pdf"
+    before = figure.read_bytes()
+    assert planned(project, "--force", "figure4") == ({"figure4"}, set())
+    figure.unlink()
+    assert planned(project, "figure4") == ({"figure4"}, set())
+    snakemake(project, "figure4")
+    assert figure.read_bytes() == before
+
+
 def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_users(project, results):
     reference = project.folder / "results/reference"
     shutil.copy(project.folder / "tiny.yaml", project.folder / "workflow/presets/reference.yaml")
@@ -257,13 +267,3 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     assert "3 runs of 2 or 15 epochs" in pdf_text(reference / "paper.pdf")
     rows = [(root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)]
     assert set(rows[0]) < set(rows[1])
-
-
-def test_a_deleted_figure_is_drawn_again_alone_and_the_same(project, results):
-    figure = results / "figures/figure4.pdf"
-    before = figure.read_bytes()
-    assert planned(project, "--force", "figure4") == ({"figure4"}, set())
-    figure.unlink()
-    assert planned(project, "figure4") == ({"figure4"}, set())
-    snakemake(project, "figure4")
-    assert figure.read_bytes() == before

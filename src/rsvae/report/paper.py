@@ -37,9 +37,11 @@ def pack(experiment: Experiment, sources: Path, out: Path) -> None:
         _gather(experiment, sources, Path(name))
         with files.replacing(out) as partial, tarfile.open(partial, "w:gz") as archive:
             for path in sorted(Path(name).iterdir()):
-                archive.add(
-                    path, path.name, filter=lambda m: m.replace(uid=0, gid=0, uname="", gname="")
-                )
+                archive.add(path, path.name, filter=_without_owner)
+
+
+def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
