@@ -1,6 +1,7 @@
 """The profile on a real Slurm. It submits jobs, so it runs only if RSVAE_TEST_SLURM is set."""
 
 import os
+import signal
 import subprocess
 import time
 
@@ -40,7 +41,7 @@ def test_a_cancelled_gpu_job_is_retried_with_more_and_resumes(tmp_path):
     (tmp_path / "penalty.py").write_text(PENALTY)
     (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG))
     weights = "results/full/runs/blobs/stalling/seed0/weights.safetensors"
-    command = f"snakemake --cores 8 --profile slurm {weights} --configfile tiny.yaml"
+    command = f"snakemake --cores 8 --profile slurm experiment {weights} --configfile tiny.yaml"
     command += " --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2"
     log, stalled = tmp_path / "snakemake.log", tmp_path / "stalled job"
     with log.open("w") as output:
@@ -57,7 +58,7 @@ def test_a_cancelled_gpu_job_is_retried_with_more_and_resumes(tmp_path):
         run("scancel", stalled.read_text())
         assert workflow.wait(300) == 0, log.read_text()
     finally:
-        workflow.terminate()
+        workflow.send_signal(signal.SIGINT)  # If it still runs, it cancels its jobs.
 
     assert "1/5" in status
     fields = "WorkDir:|,State:|,tres-per-job:|,MinMemory:|,TimeLimit:"

@@ -52,7 +52,7 @@ class Evidence:
             ]
             # A trace holds earlier epochs too, but a score is of the last one only.
             if ours.epochs < epochs or (ours.epochs > epochs == published.EPOCHS):
-                self.shortfalls.append(f"{ours.epochs} epochs")
+                self.shortfalls.append(f"{ours.epochs} epoch" + "s" * (ours.epochs > 1))
 
     def at(self, epoch: int, column: str) -> Estimate:
         """Over the seeds, at that epoch or at the last one before it."""
