@@ -1,5 +1,7 @@
 """One contract for every model in config.yaml, and the networks for every shape."""
 
+import contextlib
+
 import pandas as pd
 import pytest
 import torch
@@ -11,6 +13,7 @@ from rsvae.distances import radon_sobolev
 from rsvae.errors import InputError
 from rsvae.models import networks
 from rsvae.models.model import Model
+from rsvae.models.table import OBJECTIVES
 from rsvae.settings import Architecture
 from rsvae.training.loop import Training
 from rsvae.training.run import train
@@ -80,6 +83,17 @@ def test_bfloat16_follows_float32(name):
         training = Training(CONFIG.settings(None, name, precision=precision), data, data, CPU)
         losses.append(training.step(data, True).item())
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05, abs=0.02)
+
+
+@MODELS
+def test_a_loss_keeps_to_its_device_and_shows_no_value_to_the_host(name, monkeypatch):
+    """The meta device takes a GPU's code paths and holds no values, so reading one would fail."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    settings, data = CONFIG.settings(None, name), torch.empty(100, 3, 16, 16, device="meta")
+    objective = OBJECTIVES[settings.objective](Model(settings, (3, 16, 16)), settings).to("meta")
+    for loss in [objective.loss, *[objective.critic_loss] * settings.has_critic]:
+        loss(data).backward()
+    assert any(parameter.grad is not None for parameter in objective.model.parameters())
 
 
 @CUDA
