@@ -1,5 +1,6 @@
 """The profile on a real Slurm. It submits jobs, so it runs only if RSVAE_TEST_SLURM is set."""
 
+import json
 import os
 import signal
 import subprocess
@@ -29,6 +30,7 @@ CONFIG = {
     "models": ["stalling"],
     "seeds": [0],
     "epochs": 5,
+    "threads": 2,
     "device": "any",  # The cluster's GPUs may be pretend ones.
     "dataset_settings": {"blobs": {"source": "blobs.npy"}},
     "model_settings": {"stalling": {"penalty": "penalty.py:stalling"}},
@@ -69,3 +71,4 @@ def test_a_cancelled_gpu_job_is_retried_with_more_and_resumes(tmp_path):
     assert [job[2:] for job in jobs] == [["4000M", "11:00"], ["8000M", "22:00"]]
     trained = (tmp_path / "results/full/logs/train/blobs/stalling/seed0.log").read_text()
     assert "resuming after epoch 1" in trained
+    assert json.loads((tmp_path / weights).with_name("run.json").read_text())["threads"] == 2

@@ -26,4 +26,4 @@ rule reference:
     conda:
         ENV
     shell:
-        "rsvae step reference results/reference paper 2>&1 >{log} | tee -a {log}"
+        "rsvae step reference results/reference paper >{log:q} 2>&1"
