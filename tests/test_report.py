@@ -16,6 +16,7 @@ from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
 from rsvae.report import claims, reference, results, tables
 from rsvae.report.catalogue import STUDIES, compared_runs
+from rsvae.report.figures import style
 from rsvae.report.intervals import Estimate, winner
 from rsvae.studies import distance_costs
 from rsvae.training import checkpoints
@@ -171,6 +172,14 @@ def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
     assert "??" not in text
     assert "local copy of the weights" in text
     assert "With one seed there is no interval" in text
+
+
+def test_a_model_keeps_its_colour_whatever_the_order_of_the_config(made_up):
+    entries = config.load().model_dump(exclude_unset=True)["model_settings"]
+    reordered = made_up({"rs": 1}, folder="b", model_settings=dict(reversed(entries.items())))
+    lines = [style.line_of(made_up({"rs": 1}), "rs"), style.line_of(reordered, "rs")]
+    assert lines[0] == lines[1]
+    assert len({style.line_of(reordered, model)["color"] for model in entries}) == len(entries)
 
 
 def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):

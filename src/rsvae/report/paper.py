@@ -96,6 +96,8 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "CostRepeats": costs.repeats,
     }
     products = catalogue(experiment)
+    if "figure2" in products and (runs_shown := products["figure2"].runs):
+        products.pop(f"samples_{runs_shown[0].dataset}", None)  # Its top row again.
     others = [
         rf"\{kind}figure{{{kind}_{name}}}{{{escape(experiment.dataset_label(name))}}}"
         for name in experiment.datasets

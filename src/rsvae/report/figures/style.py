@@ -1,5 +1,6 @@
 """One look for all figures. A model keeps its colour, and its dashes tell it apart in grey."""
 
+from functools import cache
 from typing import Any
 
 import matplotlib as mpl
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from rsvae import config
 from rsvae.experiment import Experiment
 
 WIDTH = 6.5  # Inches: the paper's text width.
@@ -47,13 +49,18 @@ def panels(
 
 
 def line_of(experiment: Experiment, model: str, **changes: Any) -> dict[str, Any]:
-    """By its place among the config's definitions, so that no choice of `models` changes it."""
-    place = list(experiment.config.model_settings).index(model)
+    """By its place in the shipped config, or after those, so that no preset changes it."""
+    place = [*(_shipped_models() | experiment.config.model_settings)].index(model)
     return {
         "color": COLOURS[place % len(COLOURS)],
         "linestyle": DASHES[place % len(DASHES)],
         "marker": MARKERS[place % len(MARKERS)],
     } | changes
+
+
+@cache
+def _shipped_models() -> dict[str, config.ModelEntry]:
+    return config.load().model_settings
 
 
 def plain(label: str) -> str:
