@@ -8,8 +8,6 @@ import pytest
 
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-# dcor, a peer, would spend a minute compiling on import.
-os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -35,7 +35,7 @@ def test_the_schema_is_current():
 
 
 @pytest.mark.parametrize(
-    "preset", (REPOSITORY / "workflow/presets").iterdir(), ids=lambda p: p.name
+    "preset", sorted((REPOSITORY / "workflow/presets").iterdir()), ids=lambda p: p.name
 )
 def test_presets_fit_the_schema(preset):
     import jsonschema
