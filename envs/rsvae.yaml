@@ -2,7 +2,6 @@
 # torch pins its own CUDA libraries. latexmk comes from the system.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
