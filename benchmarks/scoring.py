@@ -16,7 +16,7 @@ from rsvae import runtime
 from rsvae.data.arrays import open_arrays
 from rsvae.metrics import frechet_distance
 from rsvae.metrics.features import Extractor
-from rsvae.metrics.weights import locate
+from rsvae.pretrained import locate
 
 IMAGES, ROUNDS = 100, 4
 

@@ -13,7 +13,7 @@ from rsvae.errors import InputError
 from rsvae.files import sha256
 from rsvae.metrics import classifier, frechet_distance
 from rsvae.metrics.features import Extractor
-from rsvae.metrics.weights import INCEPTION
+from rsvae.pretrained import INCEPTION
 
 CPU = torch.device("cpu")
 

@@ -15,13 +15,16 @@ from rsvae import config, files, runtime, steps
 from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
 from rsvae.report import claims, reference, results, tables
-from rsvae.report.catalogue import STUDIES, compared_runs
-from rsvae.report.figures import style
+from rsvae.report.catalogue import STUDIES, catalogue, compared_runs
+from rsvae.report.figures import style, sweep
 from rsvae.report.intervals import Estimate, winner
+from rsvae.score_names import metric_name
 from rsvae.studies import distance_costs
 from rsvae.training import checkpoints
 
 WAVE = np.sin(np.arange(101) * 2.0)
+PRESET = REPOSITORY / "workflow/presets/reference.yaml"
+PUBLISHED = REPOSITORY / "results/reference"
 
 
 @pytest.fixture(scope="module")
@@ -39,23 +42,28 @@ def studies(tmp_path_factory):
 def made_up(tmp_path, studies):
     """An experiment on MNIST with made-up files. `fid` and `curves` are by model."""
 
-    def make(fid, curves=None, folder="made up", images="hash", **changes):
-        values = config.load().model_dump(exclude_unset=True)
+    def make(
+        fid, curves=None, presets=(), folder="made up", images="hash", weights="ab", **changes
+    ):
+        values = config.load(*presets).model_dump(exclude_unset=True)
         values |= {"datasets": ["mnist"], "models": [*fid], "seeds": [0]} | changes
         experiment = Experiment(config.parse(values), tmp_path / folder)
         shutil.copytree(studies, experiment.root / "studies")
         for run in experiment.runs():
             write_run(experiment, run, (curves or {}).get(run.model, {}), images)
         for run in experiment.runs() + experiment.floors():
-            scores = {"fid": np.ravel(fid.get(run.model, 1))[run.seed], "kid": 0.01}
-            origin = {"weights_sha256": "ab" * 32, "precision": "float32"}
-            record = {"scores": scores, "samples": experiment.config.samples, "features": origin}
-            scores["fid"] = float(scores["fid"])
-            files.write_json(experiment.score_file(run, "inception"), record)
+            value = float(np.ravel(fid.get(run.model, 1))[run.seed])
+            for network in experiment.features(run):
+                scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
+                origin = {"weights_sha256": weights * 32, "precision": "float32"}
+                record = {"scores": scores, "samples": experiment.config.samples}
+                files.write_json(experiment.score_file(run, network), record | {"features": origin})
         for dataset in experiment.datasets:
             counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
             summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
             files.write_json(experiment.summary_file(dataset), summary)
+            classifier = {"task": "labels", "training_accuracy": 0.9}
+            files.write_json(experiment.classifier_file(dataset), classifier)
         return experiment
 
     return make
@@ -186,15 +194,67 @@ def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):
     first = made_up({"rs": 29, "sw": 30}, folder="first")
     target = Experiment(first.config, tmp_path / "reference")
     first.score_file(Run("mnist", "sw", 0), "inception").unlink()
-    assert reference.merge(first, target) == [Run("mnist", "rs", 0), *first.floors()]
+    assert reference.merge(first, target) == [Run("mnist", "rs", 0)]
     before = {path: path.read_bytes() for path in target.root.rglob("*.*")}
     with pytest.raises(InputError, match=r"differs from the preset .* in epochs"):
         reference.merge(made_up({"sw": 30}, folder="short", epochs=5), target)
     with pytest.raises(InputError, match="other images"):
         reference.merge(made_up({"sw": 30}, folder="other", images="another hash"), target)
+    elsewhere = {"mnist": first.config.data("mnist").model_dump() | {"source": "digits.npy"}}
+    elsewhere["mnist"] |= {"network": "dense", "latent_dim": 8}
+    with pytest.raises(InputError, match=r"differs from the preset .* in source$"):
+        reference.merge(made_up({"sw": 30}, folder="moved", dataset_settings=elsewhere), target)
     assert before == {path: path.read_bytes() for path in target.root.rglob("*.*")}
     second = made_up({"sw": 30}, folder="second")
     second.score_file(second.floors()[0], "inception").unlink()
+    second.study_file("distance_costs").write_text("timed on another machine")
     assert reference.merge(second, target) == [Run("mnist", "sw", 0)]
+    assert results.study(target, "distance_costs").equals(results.study(first, "distance_costs"))
     merged = Experiment.load(target.root / "experiment.json")
     assert (merged.runs(), merged.floors()) == (first.runs(), first.floors())
+
+
+def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path):
+    target = Experiment(config.load(PRESET), tmp_path / "reference")
+
+    def merge(folder, *models, weights):
+        source = made_up(dict.fromkeys(models, 5), presets=[PRESET], folder=folder, weights=weights)
+        source.score_file(source.floor("mnist"), "classifier").unlink(missing_ok=True)
+        return reference.merge(source, target)
+
+    reference.merge(made_up({"rs_lambda1": 5}, presets=[PRESET], weights="aa"), target)
+    floor = target.score_file(target.floor("mnist"), "classifier")
+    assert merge("a", "sw", weights="bb") == [Run("mnist", "sw", 0)]
+    with pytest.raises(InputError, match="another classifier than mnist/rs_lambda1/seed0"):
+        merge("b", "rs_lambda10", weights="bb")
+    assert floor.exists()
+    assert len(merge("c", "rs_lambda1", "rs_lambda10", weights="bb")) == 2
+    assert not floor.exists()
+
+
+def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(made_up):
+    fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35, "vae": 40}
+    experiment = made_up(fid, presets=[PRESET])
+    blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", tables.models_table(experiment), re.DOTALL)
+    assert {title: re.findall(r"& 1 & (\d+)", rows) for title, rows in blocks} == {
+        "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
+        "MNIST, 100 epochs, Inception features (FID, KID)": ["35", "40"],
+        "MNIST, 100 epochs, classifier features": ["70", "35"],
+    }
+    products = catalogue(experiment)
+    assert [run.model for run in products["table1"].runs] == ["rs", "sw"]
+    figure = sweep.lambda_sweep(experiment, products["lambda_sweep"].runs)
+    assert figure.axes[2].get_ylabel() == "Classifier FD"
+    assert [*figure.axes[2].lines[0].get_ydata()] == [70, 35]
+    assert claim(experiment, "MNIST, λ = 0: error at epoch 100").verdict == "differs"
+
+    unlike = made_up(fid, presets=[PRESET], folder="unlike", sweep=["rs", "reconstruction_only"])
+    assert "lambda_sweep" not in catalogue(unlike)
+
+
+def test_the_published_tables_follow_from_the_published_runs():
+    experiment = Experiment.load(PUBLISHED / "experiment.json")
+    assert claims.claims_csv(experiment) == (PUBLISHED / "tables/claims.csv").read_text()
+    assert tables.scores_csv(experiment) == (PUBLISHED / "tables/scores.csv").read_text()
+    preset = Experiment(config.load(PRESET), PUBLISHED)
+    assert all(preset.is_trained(run) and run in preset.runs() for run in experiment.runs())

@@ -197,6 +197,15 @@ def test_the_full_config_plans_every_run(project):
     ]
 
 
+def test_a_model_with_features_of_its_own_is_the_only_one_scored_with_them(project):
+    config = ["model_settings={cw: {features: [classifier, inception]}}"]
+    plan = snakemake(project, "--dry-run", config=config)
+    assert set(re.findall(r"output: results/tiny/scores/(\S+)\.json", plan)) == {
+        "inception/digits/cw/seed0",
+        "inception/digits/real_images/seed0",
+    }
+
+
 def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
     with tarfile.open(results / "arxiv.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -249,8 +258,7 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     shutil.copy(project.folder / "tiny.yaml", project.folder / "workflow/presets/reference.yaml")
 
     def merged():
-        names = json.loads((reference / "experiment.json").read_text())["runs"]
-        return [name for name in names if "real_images" not in name]
+        return json.loads((reference / "experiment.json").read_text())["runs"]
 
     snakemake(project, "merge", config=["datasets=[photos]"])
     assert merged() == ["photos/rs/seed0"]

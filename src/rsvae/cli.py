@@ -183,7 +183,7 @@ def score(
     from rsvae.data import open_images, sources
     from rsvae.metrics import features as extraction
     from rsvae.metrics.scores import scores
-    from rsvae.metrics.weights import locate
+    from rsvae.pretrained import locate
 
     folders = [*(data_dirs or []), *sources.DATA_DIRS]
     both = [open_images(source, size, data_dirs=folders) for source in (real, generated)]

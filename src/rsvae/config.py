@@ -63,6 +63,7 @@ class Entry(Recipe):
     label: Label | None = None
     """The name in figures and tables."""
     seeds: Some[Seed] | None = None
+    features: Some[Features] | None = None
 
 
 class DataSettings(Strict):
@@ -157,6 +158,10 @@ class Config(Strict):
             return []
         chosen = (entry.seeds for entry in reversed(self._entries(dataset, model)) if entry.seeds)
         return next(chosen, self.seeds)
+
+    def features_of(self, dataset: str, model: str) -> list[Features]:
+        entries = reversed(self._entries(dataset, model))
+        return next((entry.features for entry in entries if entry.features), self.features)
 
     def data(self, dataset: str) -> DataSettings:
         entry = self.dataset_settings[dataset]

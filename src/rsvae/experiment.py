@@ -1,7 +1,6 @@
 """An experiment's runs, and where their files are."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -39,11 +38,10 @@ class Experiment:
         whole = cls(parse(values), path.parent)
         if names is None:
             return whole
-        listed = (run for run in whole.runs() + whole.floors() if str(run) in names)
-        return replace(whole, only=frozenset(listed))
+        return replace(whole, only=frozenset(run for run in whole.runs() if str(run) in names))
 
     def save(self, path: Path) -> None:
-        listed = {} if self.only is None else {"runs": [*map(str, self.runs() + self.floors())]}
+        listed = {} if self.only is None else {"runs": [*map(str, self.runs())]}
         files.write_json(path, json.loads(self.to_json()) | listed)
 
     def to_json(self) -> str:
@@ -51,12 +49,13 @@ class Experiment:
 
     def runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """The runs of those models on that dataset; by default, of all."""
-        return self._existing(
+        planned = (
             Run(name, model, seed)
             for name in ([dataset] if dataset else self.config.datasets)
             for model in models or self.config.models
             for seed in self.config.seeds_of(name, model)
         )
+        return [run for run in planned if self.only is None or run in self.only]
 
     def first_runs(self, dataset: str | None = None, *models: str) -> list[Run]:
         """One run of each model, for figures: that of its first seed."""
@@ -71,12 +70,37 @@ class Experiment:
         if not self.is_trained(run):
             return False
         trained = self.run_file(run, "run.json").stat().st_mtime
-        scores = (self.score_file(run, network) for network in self.config.features)
+        scores = (self.score_file(run, network) for network in self.features(run))
         return all(path.exists() and path.stat().st_mtime > trained for path in scores)
 
+    def floor(self, dataset: str) -> Run:
+        """A stand-in for a run whose samples are real training images."""
+        return Run(dataset, REAL_IMAGES, 0)
+
     def floors(self) -> list[Run]:
-        """Stand-ins for runs whose samples are real training images."""
-        return self._existing(Run(dataset, REAL_IMAGES, 0) for dataset in self.datasets)
+        return [floor for floor in map(self.floor, self.datasets) if self.features(floor)]
+
+    def features(self, run: Run) -> list[str]:
+        """The networks that score a run. A floor takes those of all its dataset's runs."""
+        if run.model != REAL_IMAGES:
+            return [*self.config.features_of(run.dataset, run.model)]
+        used = self.networks(run.dataset)
+        return [name for name in used if self.only is None or self.score_file(run, name).exists()]
+
+    def networks(self, dataset: str | None = None) -> list[str]:
+        """Those that score some run, led by the experiment's own."""
+        used = [network for run in self.first_runs(dataset) for network in self.features(run)]
+        return [name for name in dict.fromkeys([*self.config.features, *used]) if name in used]
+
+    def scored_with(self, network: str, runs: list[Run]) -> list[Run]:
+        return [run for run in runs if network in self.features(run)]
+
+    def datasets_scored_with(self, network: str) -> list[str]:
+        return [dataset for dataset in self.datasets if network in self.networks(dataset)]
+
+    def common_network(self, runs: list[Run]) -> str | None:
+        """The first on which all the runs can be compared."""
+        return next((n for n in self.networks() if self.scored_with(n, runs) == runs), None)
 
     @property
     def datasets(self) -> list[str]:
@@ -118,6 +142,3 @@ class Experiment:
 
     def study_file(self, name: str) -> Path:
         return self.root / f"studies/{name}.csv"
-
-    def _existing(self, runs: Iterable[Run]) -> list[Run]:
-        return [run for run in runs if self.only is None or run in self.only]

@@ -1,6 +1,5 @@
 """`rsvae step ...`: the commands that the workflow's rules call, one for each kind of file."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -33,13 +32,12 @@ def data(settings: str, folder: Path, data_dirs: DataDirs = None) -> None:
 @app.command()
 def weights(network: str, out: Path, named: str = "", data_dirs: DataDirs = None) -> None:
     from rsvae import files
-    from rsvae.metrics.weights import DINOV2_FILES, locate
+    from rsvae.pretrained import DINOV2_FILES, locate
 
     found = locate(network, named, data_dirs or [])
     copies = {found / name: out / name for name in DINOV2_FILES} if found.is_dir() else {found: out}
     for source, target in copies.items():
-        with files.replacing(target) as partial:
-            shutil.copyfile(source, partial)
+        files.copy(source, target)
     if network == "inception":
         from rsvae.metrics.inception import Inception
 
@@ -147,11 +145,10 @@ def schema() -> None:
 
 @app.command()
 def experiment(config: str, out: Path) -> None:
-    import json
+    from rsvae.config import Config
+    from rsvae.experiment import Experiment
 
-    from rsvae import files
-
-    files.write_json(out, json.loads(config))
+    Experiment(Config.model_validate_json(config), out.parent).save(out)
 
 
 @app.command()

@@ -13,10 +13,13 @@ from rsvae.config import REAL_IMAGES, check_user_functions, parse
 from rsvae.data.sources import fingerprint, locate
 from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
+from rsvae.pretrained import INCEPTION
 from rsvae.report.catalogue import REQUIREMENTS, Product, catalogue
 from rsvae.settings import Settings
 
 Wildcards = Any
+# The feature networks that are downloaded, and their files in an experiment.
+PRETRAINED = {"inception": "inception.pth", "dinov2": "dinov2"}
 
 
 class Plan:
@@ -33,12 +36,12 @@ class Plan:
             locate(config.dataset_settings[dataset].source)
         for run in self.experiment.first_runs():
             check_user_functions(self.experiment.settings(run))
-        if "inception" in config.features and config.fid_weights:
+        if "inception" in self.experiment.networks() and config.fid_weights:
             weights = config.fid_weights.expanduser()
             if not weights.is_file():
                 raise InputError(
-                    f"fid_weights: {weights} is missing. Put pt_inception-2015-12-05-6726825d.pth "
-                    "there, or set fid_weights to null to download it"
+                    f"fid_weights: {weights} is missing. Put {INCEPTION.name} there, "
+                    "or set fid_weights to null to download it"
                 )
 
     def shell_prefix(self, *, conda: bool) -> str:
@@ -75,8 +78,7 @@ class Plan:
         return [named] if named else []
 
     def network_weights(self, job: Wildcards) -> str:
-        names = {"inception": "inception.pth", "dinov2": "dinov2"}
-        name = names.get(job.network, f"{job.dataset}/classifier.safetensors")
+        name = PRETRAINED.get(job.network, f"{job.dataset}/classifier.safetensors")
         return f"{self.experiment.root}/networks/{name}"
 
     def scored_images(self, job: Wildcards) -> str:
@@ -86,11 +88,11 @@ class Plan:
         return f"{self.experiment.root}/runs/{job.dataset}/{job.images}/samples.npy"
 
     def downloads(self) -> list[str]:
-        names = {"inception": "networks/inception.pth", "dinov2": "networks/dinov2"}
-        paths = [self.experiment.root / names[n] for n in self.config.features if n in names]
+        experiment = self.experiment
+        names = [PRETRAINED[network] for network in experiment.networks() if network in PRETRAINED]
         return [
-            *map(str, paths),
-            *(str(self.experiment.summary_file(d)) for d in self.config.datasets),
+            *(f"{experiment.root}/networks/{name}" for name in names),
+            *(str(experiment.summary_file(dataset)) for dataset in self.config.datasets),
         ]
 
     def needs(self, product: Product) -> list[str]:
@@ -106,11 +108,10 @@ class Plan:
         return code(f"studies/{name}.py", *shared)
 
     def in_paper(self) -> list[str]:
-        paths = [product.path for product in self.products.values()]
-        needed = [self.experiment.root / path for path in paths if path.suffix != ".html"]
-        if "classifier" in self.config.features:
-            needed += map(self.experiment.classifier_file, self.experiment.datasets)
-        return [*map(str, needed)]
+        experiment = self.experiment
+        made = [experiment.root / p.path for p in self.products.values() if not p.is_page]
+        classifiers = map(experiment.classifier_file, experiment.datasets_scored_with("classifier"))
+        return [*map(str, (*made, *classifiers))]
 
     def training_minutes(self, job: Wildcards, megabytes: float, attempt: int) -> int:
         """A generous guess from the work to do. A job that runs out resumes with twice as much."""

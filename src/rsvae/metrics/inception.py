@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rsvae.errors import InputError
-from rsvae.metrics.weights import INCEPTION
+from rsvae.pretrained import INCEPTION
 
 
 class Inception(nn.Module):

@@ -11,7 +11,7 @@ from rsvae import files
 from rsvae.experiment import Experiment, Run
 from rsvae.report import published
 
-SHARED_CODE = ("results", "published", "intervals")
+SHARED_CODE = ("results", "published", "intervals", "wording")
 STUDIES = ("geodesic", "xi_curves", "distance_costs", "statements")
 # What each fixed target needs, for the message when an experiment cannot show it.
 REQUIREMENTS = {
@@ -24,7 +24,8 @@ REQUIREMENTS = {
     "figure8": "a model with an encoder",
     "figure10": "the model latent_only",
     "interpolations": "a model with an encoder",
-    "lambda_sweep": "two of the models in `sweep`",
+    "lambda_sweep": "two of the models in `sweep`, and `features` that they all have",
+    "table1": "a model that is scored with the first of the experiment's `features`",
 }
 
 
@@ -41,6 +42,10 @@ class Product:
     def caption(self) -> str:
         """The name of its caption in workflow/report."""
         return self.function.rpartition(".")[2]
+
+    @property
+    def is_page(self) -> bool:
+        return self.path.suffix == ".html"
 
     @property
     def code(self) -> list[str]:
@@ -118,16 +123,17 @@ def _figures(experiment: Experiment) -> list[Product]:
         for first in experiment.with_encoder(on_one_dataset(2, *experiment.config.sweep))
         for run in experiment.runs(first.dataset, first.model)
     ]
-    figures.append(figure("lambda_sweep", "sweep.lambda_sweep", swept, "trace", "score"))
+    if experiment.common_network(swept):
+        figures.append(figure("lambda_sweep", "sweep.lambda_sweep", swept, "trace", "score"))
     return figures
 
 
 def _tables(experiment: Experiment) -> list[Product]:
     runs = experiment.runs()
     compared = [run for name in experiment.datasets for run in compared_runs(experiment, name)]
-    scored = _files(experiment, runs + experiment.floors(), "scores") + _files(
-        experiment, runs, "trace"
-    )
+    compared = experiment.scored_with(experiment.config.features[0], compared)
+    scored = _files(experiment, runs + experiment.floors(), "scores")
+    scored += _files(experiment, runs, "trace")
     scored += map(experiment.summary_file, experiment.datasets)
     evidence = [*scored, *map(experiment.study_file, ("xi_curves", "statements"))]
     tables = experiment.root / "tables"
@@ -158,8 +164,11 @@ def compared_runs(experiment: Experiment, dataset: str, *, first_only: bool = Fa
 
 
 def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
-    if kind in ("score", "scores"):
-        networks = experiment.config.features[: 1 if kind == "score" else None]
-        return [experiment.score_file(run, network) for run in runs for network in networks]
+    """`scores` are all that the runs have, and `score` the one on which they are compared."""
+    if kind == "scores":
+        return [experiment.score_file(run, n) for run in runs for n in experiment.features(run)]
+    if kind == "score":
+        network = experiment.common_network(runs)
+        return [experiment.score_file(run, network) for run in runs] if network else []
     name = {"trace": "trace.csv", "sheets": "sheets.npz"}[kind]
     return [experiment.run_file(run, name) for run in runs]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rsvae import files
 from rsvae.experiment import Experiment, Run
-from rsvae.report import published, results
+from rsvae.report import published, results, wording
 from rsvae.report.intervals import Estimate
 from rsvae.settings import Settings
 
@@ -52,7 +52,7 @@ class Evidence:
             ]
             # A trace holds earlier epochs too, but a score is of the last one only.
             if ours.epochs < epochs or (ours.epochs > epochs == published.EPOCHS):
-                self.shortfalls.append(f"{ours.epochs} epoch" + "s" * (ours.epochs > 1))
+                self.shortfalls.append(wording.length(experiment, self.runs))
 
     def at(self, epoch: int, column: str) -> Estimate:
         """Over the seeds, at that epoch or at the last one before it."""
@@ -64,7 +64,7 @@ class Evidence:
         config = self.experiment.config
         if not self.runs:
             return None
-        if "inception" not in config.features:
+        if "inception" not in self.experiment.features(self.runs[0]):
             self.shortfalls.append("no FID")
             return None
         if config.samples != published.SAMPLES:

@@ -38,8 +38,9 @@ def _summary(scores: pd.DataFrame) -> dict[str, Any]:
         decimals = 1 if rows.value.max() >= 10 else 4 if rows.value.max() < 0.1 else 3
         for model, values in rows.groupby("model").value:
             cells[str(model)][str(metric)] = Estimate.of(values).text(decimals)
-    seeds = scores.groupby("model").seed.nunique()
-    return {"metrics": scores.metric.unique(), "cells": cells, "seeds": seeds}
+    by_model = scores.groupby("model")
+    counts = {"epochs": by_model.epochs.max(), "seeds": by_model.seed.nunique()}
+    return {"metrics": scores.metric.unique(), "cells": cells} | counts
 
 
 def _card(experiment: Experiment, run: Run) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 from rsvae import files
@@ -14,6 +13,7 @@ from rsvae.experiment import Experiment, Run
 from rsvae.report import claims, published, results, tables
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
+from rsvae.report.wording import counted, listed
 from rsvae.score_names import NETWORK_LABELS, frechet_label
 
 LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
@@ -28,7 +28,7 @@ def build(experiment: Experiment, sources: Path, out: Path) -> None:
         undated = os.environ | {"SOURCE_DATE_EPOCH": "0"}
         if subprocess.run([*LATEXMK, "paper.tex"], cwd=name, env=undated).returncode:
             raise InputError("latexmk failed: its messages are above")
-        files.write(out, Path(name, "paper.pdf").read_bytes())
+        files.copy(Path(name, "paper.pdf"), out)
 
 
 def pack(experiment: Experiment, sources: Path, out: Path) -> None:
@@ -49,7 +49,7 @@ def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     shutil.copytree(sources, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     for product in catalogue(experiment).values():
         if product.path.suffix in (".pdf", ".tex"):
-            files.write(folder / product.path, (experiment.root / product.path).read_bytes())
+            files.copy(experiment.root / product.path, folder / product.path)
     files.write(folder / "tables/protocol_table.tex", tables.protocol_table(experiment))
     if rule := tables.rule_table(experiment):
         files.write(folder / "tables/rule_table.tex", rule)
@@ -58,22 +58,22 @@ def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
 
 
 def macros(experiment: Experiment) -> dict[str, str]:
-    config, runs = experiment.config, experiment.runs()
+    config, runs, networks = experiment.config, experiment.runs(), experiment.networks()
     verdicts = results.claims(experiment).verdict.value_counts()
     costs = results.study(experiment, "distance_costs").iloc[0]
     seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
     words = {
         "ExperimentName": config.experiment,
-        "RunCount": f"{len(runs)} run" + "s" * (len(runs) > 1),
-        "DatasetList": _listed(map(experiment.dataset_label, experiment.datasets)),
-        "EpochList": _listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
-        "SeedList": _listed(sorted({run.seed for run in runs})),
+        "RunCount": counted(len(runs), "run"),
+        "DatasetList": listed(map(experiment.dataset_label, experiment.datasets)),
+        "EpochList": listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
+        "SeedList": listed(sorted({run.seed for run in runs})),
         "SampleCount": f"{config.samples:,}",
-        "DeviceList": _listed(sorted({_device(experiment, run) for run in runs})),
+        "DeviceList": listed(sorted({_device(experiment, run) for run in runs})),
         "DataFacts": " ".join(_data_facts(experiment, name) for name in experiment.datasets),
         "ScoreName": frechet_label(config.features[0]),
-        "FeatureList": _listed(NETWORK_LABELS[network] for network in config.features),
-        "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in config.features),
+        "FeatureList": listed(NETWORK_LABELS[network] for network in networks),
+        "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in networks),
         "ScoreCaveat": _score_caveat(experiment),
         "FloorNote": "Training images, scored like samples, show the best to expect."
         * bool(experiment.floors()),
@@ -108,14 +108,9 @@ def macros(experiment: Experiment) -> dict[str, str]:
     return escaped | {"OtherDatasetFigures": "".join(others)}
 
 
-def _listed(items: Iterable[object], conjunction: str = "and") -> str:
-    *first, last = map(str, items)
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
-
-
 def _device(experiment: Experiment, run: Run) -> str:
     record = files.read_json(experiment.run_file(run, "run.json"))
-    threads = f"{record['threads']} CPU thread" + "s" * (record["threads"] > 1)
+    threads = counted(record["threads"], "CPU thread")
     return threads if record["device"] == "cpu" else str(record["device"])
 
 
@@ -128,7 +123,7 @@ def _data_facts(experiment: Experiment, dataset: str) -> str:
     return (
         f"{experiment.dataset_label(dataset)} has {summary['train_images']:,} training and "
         f"{summary['test_images']:,} {tested} images, {width}×{height} in "
-        f"{'grey' if channels == 1 else 'colour'}; its codes have {_listed(latent, 'or')} "
+        f"{'grey' if channels == 1 else 'colour'}; its codes have {listed(latent, 'or')} "
         f"dimensions, traces use {summary['traced_images']:,} of the {tested} images and scores "
         f"use {min(experiment.config.samples, summary['test_images']):,}."
     )
@@ -137,7 +132,7 @@ def _data_facts(experiment: Experiment, dataset: str) -> str:
 def _feature_facts(experiment: Experiment, network: str) -> str:
     if network == "classifier":
         facts = []
-        for dataset in experiment.datasets:
+        for dataset in experiment.datasets_scored_with(network):
             record = files.read_json(experiment.classifier_file(dataset))
             task = "labels" if record["task"] == "labels" else "quarter turns, for want of labels"
             accuracy = f"{record['training_accuracy']:.0%} on its last batches"
@@ -145,11 +140,10 @@ def _feature_facts(experiment: Experiment, network: str) -> str:
                 f"on {experiment.dataset_label(dataset)} it learnt the {task} ({accuracy})"
             )
         return f"The classifier is a small convolutional network: {'; '.join(facts)}."
-    scores = (files.read_json(experiment.score_file(run, network)) for run in experiment.runs())
-    hashes = sorted({score["features"]["weights_sha256"][:8] for score in scores})
+    hashes = [whole[:8] for whole in results.weight_hashes(experiment, experiment.runs(), network)]
     return (
         f"{NETWORK_LABELS[network]} ran in {experiment.config.feature_precision}, from weights "
-        f"whose SHA-256 starts with {_listed(hashes, 'or')}."
+        f"whose SHA-256 starts with {listed(hashes, 'or')}."
     )
 
 

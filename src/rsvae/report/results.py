@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from rsvae import files
 from rsvae.config import REAL_IMAGES
 from rsvae.experiment import Experiment, Run
+from rsvae.pretrained import is_official_inception
 from rsvae.report import published
 from rsvae.report.intervals import Estimate
 from rsvae.score_names import metric_name
@@ -32,9 +33,7 @@ def claims(experiment: Experiment) -> pd.DataFrame:
     return pd.read_csv(experiment.root / "tables/claims.csv", dtype=str, keep_default_na=False)
 
 
-def frechet(experiment: Experiment, runs: list[Run], network: str | None = None) -> Estimate:
-    """The Fréchet distance over the runs, by default on the experiment's first features."""
-    network = network or experiment.config.features[0]
+def frechet(experiment: Experiment, runs: list[Run], network: str) -> Estimate:
     records = (files.read_json(experiment.score_file(run, network)) for run in runs)
     return Estimate.of(record["scores"][metric_name(network, "fd")] for record in records)
 
@@ -49,7 +48,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
     for run in experiment.runs() + experiment.floors():
         trained = run.model != REAL_IMAGES
         cell = run._asdict() | {"epochs": experiment.settings(run).epochs if trained else 0}
-        for network in experiment.config.features:
+        for network in experiment.features(run):
             record = files.read_json(experiment.score_file(run, network))
             origin = {
                 "feature_weights": record["features"]["weights_sha256"],
@@ -96,6 +95,11 @@ def rule_weight(experiment: Experiment, dataset: str) -> tuple[float, float, flo
     return spreads[0], spreads[1], spreads[0] / spreads[1]
 
 
+def weight_hashes(experiment: Experiment, runs: list[Run], network: str) -> list[str]:
+    """The SHA-256 of each copy of that network that scored one of the runs."""
+    paths = (experiment.score_file(run, network) for run in experiment.scored_with(network, runs))
+    return sorted({files.read_json(path)["features"]["weights_sha256"] for path in paths})
+
+
 def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
-    records = (files.read_json(experiment.score_file(run, "inception")) for run in runs)
-    return all(record["features"]["weights_sha256"].startswith("6726825d") for record in records)
+    return all(map(is_official_inception, weight_hashes(experiment, runs, "inception")))

@@ -1,12 +1,13 @@
 """scores.csv, and the tables of the paper."""
 
+from collections import defaultdict
 from itertools import groupby
 
 import pandas as pd
 
 from rsvae.config import REAL_IMAGES
 from rsvae.experiment import Experiment, Run
-from rsvae.report import latex, published, results
+from rsvae.report import latex, published, results, wording
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape
 from rsvae.score_names import NETWORK_LABELS, frechet_label, metric_name
@@ -23,7 +24,7 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
     header += ["Published", "Tabor et al."] * (network == "inception")
     for dataset, of_dataset in groupby(runs, lambda run: run.dataset):
         cells = {model: list(cell) for model, cell in groupby(of_dataset, lambda run: run.model)}
-        estimates = {model: results.frechet(experiment, cell) for model, cell in cells.items()}
+        estimates = {m: results.frechet(experiment, cell, network) for m, cell in cells.items()}
         entry = experiment.config.dataset_settings[dataset]
         original, title = entry.stands_for or entry.source, experiment.dataset_label(dataset)
         if entry.stands_for and network == "inception":
@@ -33,73 +34,65 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
             ours = _cell(estimates[model], 1, bold=model == winner(estimates))
             sources = (published.FID, published.EARLIER_FID)
             theirs = (escape(str(source.get(original, {}).get(model, ""))) for source in sources)
-            row = [*_protocol_cells(experiment, cell), ours, *theirs]
+            counts = map(str, (experiment.settings(cell[0]).epochs, len(cell)))
+            row = [escape(experiment.model_label(model)), *counts, ours, *theirs]
             rows.append(latex.row(*row[: len(header)]))
     return latex.table("l" + "r" * (len(header) - 1), header, rows)
 
 
 def models_table(experiment: Experiment) -> str:
-    """Every score of every model, with a block for each dataset and feature network."""
+    """Every score of every model, in blocks of one dataset, feature network and length."""
+    header = ["Model", "Seeds", "FD", "KD", "(s.e.)", "Precision", "Recall", "Error", "Minutes"]
     scores, rows = results.scores(experiment), []
     for dataset in experiment.datasets:
-        of_dataset = scores[scores.dataset == dataset]
-        for network in experiment.config.features:
-            title = f"{experiment.dataset_label(dataset)}, {NETWORK_LABELS[network]} features"
-            rows.append(latex.heading(title + " (FID, KID)" * (network == "inception"), 10))
-            rows += _score_rows(experiment, dataset, network, of_dataset)
-    header = [
-        "Model",
-        "Epochs",
-        "Seeds",
-        "FD",
-        "KD",
-        "(s.e.)",
-        "Precision",
-        "Recall",
-        "Error",
-        "Minutes",
-    ]
-    return latex.table("lrrrrrrrrr", header, rows)
+        for network in experiment.networks(dataset):
+            by_length = defaultdict(list)
+            for run in experiment.scored_with(network, experiment.first_runs(dataset)):
+                by_length[experiment.settings(run).epochs].append(run)
+            for block in by_length.values():
+                title = f"{experiment.dataset_label(dataset)}, {wording.length(experiment, block)}"
+                title += f", {NETWORK_LABELS[network]} features"
+                title += " (FID, KID)" * (network == "inception")
+                rows.append(latex.heading(title, len(header)))
+                rows += _score_rows(experiment, block, network, scores)
+    return latex.table("l" + "r" * (len(header) - 1), header, rows)
 
 
 def _score_rows(
-    experiment: Experiment, dataset: str, network: str, scores: pd.DataFrame
+    experiment: Experiment, block: list[Run], network: str, scores: pd.DataFrame
 ) -> list[str]:
-    models = [run.model for run in experiment.first_runs(dataset)]
+    dataset, models = block[0].dataset, [run.model for run in block]
+    scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
+    columns = _score_columns(scores, network)
+    rows = []
+    for model in models:
+        runs, label = experiment.runs(dataset, model), escape(experiment.model_label(model))
+        minutes = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
+        cells = (column.get(model, "") for column in columns)
+        rows.append(latex.row(label, str(len(runs)), *cells, minutes))
+    if REAL_IMAGES in columns[0]:
+        floor = (column.get(REAL_IMAGES, "") for column in columns)
+        rows.append(latex.row(experiment.model_label(REAL_IMAGES), "", *floor, ""))
+    return rows
+
+
+def _score_columns(scores: pd.DataFrame, network: str) -> list[dict[str, str]]:
+    """For each column, its cells by model."""
+    # KID is some hundredths, and the same distance on other features may be hundreds.
+    kd = 1 if scores[scores.metric == metric_name(network, "kd")].value.max() > 10 else 3
+    places = {"fd": 1, "kd": kd, "kd_se": kd + 1, "precision": 2, "recall": 2, "test_error": 1}
     columns = []
-    for score, decimals in (
-        ("fd", 1),
-        ("kd", 3),
-        ("kd_se", 3),
-        ("precision", 2),
-        ("recall", 2),
-        ("", 1),
-    ):
-        metric = metric_name(network, score) if score else "test_error"
+    for score, decimals in places.items():
+        metric = score if score == "test_error" else metric_name(network, score)
         by_model = scores[scores.metric == metric].groupby("model").value
         estimates = {str(model): Estimate.of(values) for model, values in by_model}
-        # KID is some hundredths, and the same distance on other features may be hundreds.
-        if (
-            score.startswith("kd")
-            and scores[scores.metric == metric_name(network, "kd")].value.max() > 10
-        ):
-            decimals = 1
         rivals = {model: estimate for model, estimate in estimates.items() if model != REAL_IMAGES}
         best = winner(rivals, lowest=score not in ("precision", "recall"))
         if score == "kd_se":
-            columns.append({m: f"({e.mean:.{decimals + 1}f})" for m, e in estimates.items()})
+            columns.append({m: f"({e.mean:.{decimals}f})" for m, e in estimates.items()})
         else:
             columns.append({m: _cell(e, decimals, bold=m == best) for m, e in estimates.items()})
-    rows = []
-    for model in models:
-        runs = experiment.runs(dataset, model)
-        minutes = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
-        cells = (column.get(model, "") for column in columns)
-        rows.append(latex.row(*_protocol_cells(experiment, runs), *cells, minutes))
-    if REAL_IMAGES in columns[0]:
-        floor = (column.get(REAL_IMAGES, "") for column in columns)
-        rows.append(latex.row(experiment.model_label(REAL_IMAGES), "", "", *floor, ""))
-    return rows
+    return columns
 
 
 def claims_table(experiment: Experiment) -> str:
@@ -142,7 +135,7 @@ def protocol_table(experiment: Experiment) -> str:
             rate = f"{settings.learning_rate:g}"
             # Of a user's function, the name is enough.
             names = (text.rpartition(":")[2] for text in (objective, cost, settings.encoder))
-            each.append((*names, weight, str(settings.batch_size), rate))
+            each.append((*names, weight, str(settings.batch_size), rate, str(settings.epochs)))
         cells = (", ".join(dict.fromkeys(values)) for values in zip(*each, strict=True))
         rows.append(latex.row(*map(escape, (experiment.model_label(model), *cells))))
     header = [
@@ -152,9 +145,10 @@ def protocol_table(experiment: Experiment) -> str:
         "Encoder",
         r"$\lambda$",
         "Batch",
-        "Learning rate",
+        "Rate",
+        "Epochs",
     ]
-    return latex.table("llllrrr", header, rows)
+    return latex.table("llllrrrr", header, rows)
 
 
 def rule_table(experiment: Experiment) -> str | None:
@@ -171,11 +165,6 @@ def rule_table(experiment: Experiment) -> str | None:
     ]
     header = ["Dataset", "Error alone", "RS alone", r"Their ratio, $\lambda$", "Used in the paper"]
     return latex.table("lrrrr", header, rows) if rows else None
-
-
-def _protocol_cells(experiment: Experiment, runs: list[Run]) -> tuple[str, str, str]:
-    label = escape(experiment.model_label(runs[0].model))
-    return label, str(experiment.settings(runs[0]).epochs), str(len(runs))
 
 
 def _cell(estimate: Estimate, decimals: int, *, bold: bool) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from rsvae.data import export
 from rsvae.data.collection import Pixels
 from rsvae.experiment import Experiment, Run
-from rsvae.report import results
+from rsvae.report import results, wording
 from rsvae.report.figures.style import WIDTH, panels, plain
 
 PAGE_HEIGHT = 8.0
@@ -20,11 +20,9 @@ def samples(experiment: Experiment, runs: list[Run]) -> Figure:
     figure, axes = panels(len(runs), 2, 2.2 * len(runs))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         sheets = results.sheets(experiment, run)
-        title = plain(
-            f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
-        )
+        names = f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
         _show(left, sheets["samples"][:60], 10)
-        left.set_title(f"{title}: samples")
+        left.set_title(plain(f"{names}, {wording.length(experiment, [run])}: samples"))
         if "originals" in sheets:
             _show(right, export.paired(sheets["originals"], sheets["reconstructions"])[:60], 10)
             right.set_title("Test images and their reconstructions")

@@ -36,6 +36,7 @@ mpl.rcParams.update(
         "legend.frameon": False,
         "legend.fontsize": 8,
         "legend.handlelength": 2.8,
+        "savefig.dpi": 250,
         "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     }
 )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rsvae.experiment import Experiment, Run
-from rsvae.report import results
+from rsvae.report import results, wording
 from rsvae.report.figures import style
 from rsvae.score_names import frechet_label
 
@@ -20,13 +20,15 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     weights = np.array([_weight(experiment, cell[0]) for cell in cells])
     errors = [results.final(experiment, cell, "reconstruction").mean for cell in cells]
     distances = [results.final(experiment, cell, "rs").mean for cell in cells]
-    scores = [results.frechet(experiment, cell).mean for cell in cells]
+    network = experiment.common_network(runs)
+    assert network is not None
+    scores = [results.frechet(experiment, cell, network).mean for cell in cells]
     rule = results.rule_weight(experiment, runs[0].dataset)
 
     # 0 and ∞ stand one decade beyond the other weights.
     finite = [w for w in (*weights, *(rule or ())[2:]) if 0 < w < math.inf] or [1]
     places = weights.clip(min(finite) / 10, max(finite) * 10)
-    score, error = frechet_label(experiment.config.features[0]), "Reconstruction error"
+    score, error = frechet_label(network), "Reconstruction error"
     views = [("RS, exact", distances, error, errors), (score, scores, error, errors)]
     figure, axes = style.panels(1, 3, 2.6)
     for panel, (x_name, xs, y_name, ys) in zip(
@@ -46,7 +48,8 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
         style.log_scale(panel, "y")
     axes[2].set_xticks(places, [r"$\infty$" if math.isinf(w) else f"{w:g}" for w in weights])
     axes[2].set_xticks([], minor=True)
-    axes[1].set_title(style.plain(experiment.dataset_label(runs[0].dataset)))
+    dataset = experiment.dataset_label(runs[0].dataset)
+    axes[1].set_title(style.plain(f"{dataset}, {wording.length(experiment, runs)}"))
     style.legend_above(figure, axes[2], 4)
     return figure
 

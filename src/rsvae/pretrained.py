@@ -1,4 +1,4 @@
-"""Where the pretrained feature networks come from."""
+"""Where the pretrained feature networks come from. Imports no torch."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -28,6 +28,10 @@ def locate(network: str, named: str | None, data_dirs: Sequence[Path]) -> Path:
             "results/EXPERIMENT/networks/DATASET/classifier.safetensors"
         )
     return fetch(INCEPTION, data_dirs)
+
+
+def is_official_inception(sha256: str) -> bool:
+    return f"sha256:{sha256}".startswith(INCEPTION.checksum)
 
 
 def _dinov2_folder(name: str) -> Path:
