@@ -9,13 +9,15 @@ DEBIAN_PACKAGES := latexmk texlive-latex-base texlive-latex-recommended texlive-
 	dataset-fashion-mnist
 SNAKEFILES := Snakefile workflow/rules
 
-.PHONY: quick test lint benchmark setup system-packages
+.PHONY: quick test pytest lint benchmark setup system-packages
 
 quick: setup
 	$(BIN)/snakemake --cores $(CORES) --configfile workflow/presets/quick.yaml
 	@echo "The report is results/quick/paper.pdf, and results/quick/index.html shows every run."
 
-test: lint
+test: lint pytest
+
+pytest: system-packages .venv/with-test
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
 
 lint: system-packages .venv/with-test
