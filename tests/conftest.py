@@ -8,6 +8,10 @@ import pytest
 
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# dcor compiles functions on import, none of which the tests call.
+os.environ.setdefault("NUMBA_OPT", "0")
+# For a workflow's hundred tiny jobs, of which collecting garbage among the imports is a fifth.
+NO_COLLECTION = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)"
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -70,6 +74,7 @@ def working_copy(tmp_path_factory):
     packages, folder = root / "site packages", root / "my project"
     options = "--no-deps", "--no-build-isolation", "--no-index", "--target", packages
     run(sys.executable, "-m", "pip", "install", *options, REPOSITORY)
+    (packages / "sitecustomize.py").write_text(NO_COLLECTION)
     env = {"PYTHONPATH": str(packages)}
     run("rsvae", "init", folder, env=env)
     return SimpleNamespace(packages=packages, folder=folder, run=partial(run, cwd=folder, env=env))
