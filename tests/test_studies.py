@@ -69,8 +69,8 @@ def test_the_bias_of_equation_20(dim, bias):
 
 def test_noise_and_bandwidth_are_measured():
     batch = torch.randn(400, 8, generator=torch.manual_seed(0))
-    noisy = distance_costs.measure(lambda z: (z * (1 + 0.5 * torch.randn_like(z))).sum(), batch)
+    distances = (lambda z: (z * (1 + 0.5 * torch.randn_like(z))).sum(), radon_sobolev, cramer_wold)
+    noisy, exact, smoothed = distance_costs.measure([(distance, batch) for distance in distances])
     assert noisy["noise"] == pytest.approx(0.5, rel=0.03)
-    exact, smoothed = (distance_costs.measure(d, batch) for d in (radon_sobolev, cramer_wold))
     assert exact["noise"] == smoothed["noise"] == 0
     assert abs(exact["doubling"]) < 1e-9 < 0.01 < abs(smoothed["doubling"])

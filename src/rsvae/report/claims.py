@@ -135,7 +135,8 @@ def _ablations(experiment: Experiment) -> Iterator[Claim]:
         ours = Estimate(formula.mean + published.OFFSET, formula.margin)
         holds = distance / FACTOR <= ours.mean <= distance * FACTOR
         exact = f"exact: {evidence.at(late, 'rs').mean:.2g}"
-        yield evidence.claim(text, f"{distance:g}", ours.text(4), holds, exact)
+        shown = ours.text(4 if ours.mean < 0.1 else 2)
+        yield evidence.claim(text, f"{distance:g}", shown, holds, exact)
 
 
 def _correlations(experiment: Experiment) -> Iterator[Claim]:

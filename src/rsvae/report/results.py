@@ -12,7 +12,7 @@ from rsvae.report import published
 from rsvae.report.intervals import Estimate
 from rsvae.score_names import metric_name
 
-# A line through fewer points leaves no oscillation, and their correlation is always ±1.
+# Fewer points have no second difference, and their correlation is always ±1.
 LEAST_SETTLED = 3
 
 
@@ -76,12 +76,15 @@ def correlation(whole: pd.DataFrame, first: str, second: str) -> float | None:
 
 
 def oscillation(whole: pd.DataFrame, column: str) -> float | None:
-    """The standard deviation over the settled epochs, about a line that takes out the drift."""
+    """The standard deviation of the jitter over the settled epochs, without the descent.
+
+    Second differences remove a smooth curve, and multiply the variance of independent jitter by 6.
+    """
     part = settled(whole)[column]
-    if len(part) < LEAST_SETTLED:
+    evenly_spaced = part[part.index % 5 == 0].to_numpy()
+    if len(evenly_spaced) < LEAST_SETTLED:
         return None
-    line = np.polynomial.Polynomial.fit(part.index.to_numpy(), part.to_numpy(), 1)
-    return float(np.std(part.to_numpy() - line(part.index.to_numpy()), ddof=2))
+    return float(np.sqrt(np.mean(np.diff(evenly_spaced, 2) ** 2) / 6))
 
 
 def rule_weight(experiment: Experiment, dataset: str) -> tuple[float, float, float] | None:

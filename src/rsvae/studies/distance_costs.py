@@ -12,11 +12,13 @@ from torch import Tensor
 from rsvae import distances, runtime
 from rsvae.distances import Energy, Sobolev, radon_sobolev, xi
 
+Distance = Callable[[Tensor], Tensor]
+
 DIMENSIONS = (2, 4, 8, 16, 32, 64, 128, 256)
 POINTS, SCALE, REPEATS = 469, 1.2, 10
 APPROXIMATIONS = {"rs": Energy(normal="paper"), "rs_coarse": Energy(normal="coarse")}
 # Under the names of the models that use them.
-DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
+DISTANCES: dict[str, Distance] = {
     "rs_exact": radon_sobolev,
     **{name: partial(radon_sobolev, kernel=kernel) for name, kernel in APPROXIMATIONS.items()},
     "rs_h1": partial(radon_sobolev, kernel=Sobolev()),
@@ -29,19 +31,13 @@ DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
 def run() -> pd.DataFrame:
     runtime.prepare("cpu")
     torch.manual_seed(0)
-    rows = []
-    for dim in DIMENSIONS:
-        batch = SCALE * torch.randn(POINTS, dim)
-        for name, distance in DISTANCES.items():
-            row = {
-                "distance": name,
-                "dim": dim,
-                "points": POINTS,
-                "scale": SCALE,
-                "repeats": REPEATS,
-            }
-            bias = mean_bias(APPROXIMATIONS[name], dim) if name in APPROXIMATIONS else None
-            rows.append(row | {"bias": bias} | measure(distance, batch))
+    batches = {dim: SCALE * torch.randn(POINTS, dim) for dim in DIMENSIONS}
+    cells = [(name, dim) for dim in DIMENSIONS for name in DISTANCES]
+    measured = measure([(DISTANCES[name], batches[dim]) for name, dim in cells])
+    method, rows = {"points": POINTS, "scale": SCALE, "repeats": REPEATS}, []
+    for (name, dim), costs in zip(cells, measured, strict=True):
+        bias = mean_bias(APPROXIMATIONS[name], dim) if name in APPROXIMATIONS else None
+        rows.append({"distance": name, "dim": dim, **method, "bias": bias, **costs})
     return pd.DataFrame(rows)
 
 
@@ -52,14 +48,26 @@ def mean_bias(kernel: Energy, dim: int) -> float:
     return torch.trapezoid((xi(radii, dim, kernel=kernel) - xi(radii, dim)) * density, radii).item()
 
 
-def measure(distance: Callable[[Tensor], Tensor], batch: Tensor) -> dict[str, float | None]:
+def measure(cases: list[tuple[Distance, Tensor]]) -> list[dict[str, float | None]]:
+    """In rounds, so that a busy spell of the machine slows one call of each and not all of one."""
+    rounds = [[_timed_gradient(*case) for case in cases] for _ in range(REPEATS)]
+    return [
+        {"milliseconds": 1000 * min(seconds for seconds, _ in calls)}
+        | _noise_and_doubling(distance, batch, [gradient for _, gradient in calls])
+        for (distance, batch), *calls in zip(cases, *rounds, strict=True)
+    ]
+
+
+def _timed_gradient(distance: Distance, batch: Tensor) -> tuple[float, Tensor]:
     batch = batch.clone().requires_grad_()
-    seconds = []
-    gradients: list[Tensor] = []
-    for _ in range(REPEATS):
-        began = time.process_time()
-        gradients += torch.autograd.grad(distance(batch), batch)
-        seconds.append(time.process_time() - began)
+    began = time.process_time()
+    (gradient,) = torch.autograd.grad(distance(batch), batch)
+    return time.process_time() - began, gradient
+
+
+def _noise_and_doubling(
+    distance: Distance, batch: Tensor, gradients: list[Tensor]
+) -> dict[str, float | None]:
     stacked = torch.stack(gradients).double()
     variance = stacked.var(0).sum()
     # The mean of a few noisy gradients is longer than the true gradient, by this much.
@@ -71,4 +79,4 @@ def measure(distance: Callable[[Tensor], Tensor], batch: Tensor) -> dict[str, fl
         if noise
         else (distance(batch.double().repeat(2, 1)) / distance(batch.double())).item() - 1
     )
-    return {"milliseconds": 1000 * min(seconds), "noise": noise, "doubling": doubled}
+    return {"noise": noise, "doubling": doubled}
