@@ -160,11 +160,18 @@ def test_distances_and_correlations_are_read_from_the_papers_formula(made_up):
 
 def test_the_rule_for_lambda_is_the_ratio_of_oscillations_whatever_the_drift(made_up):
     curves = {
-        "reconstruction_only": {"reconstruction": np.linspace(14, 11, 101) + 0.07 * WAVE},
+        "reconstruction_only": {"reconstruction": 11 + 300 / np.arange(50, 151) + 0.07 * WAVE},
         "latent_only": {"rs_paper": 0.001 * WAVE},
     }
     experiment = made_up(dict.fromkeys(curves, 100), curves)
-    assert results.rule_weight(experiment, "mnist")[2] == pytest.approx(70)
+    assert results.rule_weight(experiment, "mnist")[2] == pytest.approx(70, rel=0.01)
+
+
+def test_an_oscillation_is_the_standard_deviation_of_independent_jitter():
+    epochs = np.arange(5, 50_001, 5)
+    values = np.exp(-epochs / 9000) + np.random.default_rng(0).normal(0, 0.01, len(epochs))
+    trace = pd.DataFrame({"rs": values}, index=epochs)
+    assert results.oscillation(trace, "rs") == pytest.approx(0.01, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -258,3 +265,11 @@ def test_the_published_tables_follow_from_the_published_runs():
     assert tables.scores_csv(experiment) == (PUBLISHED / "tables/scores.csv").read_text()
     preset = Experiment(config.load(PRESET), PUBLISHED)
     assert all(preset.is_trained(run) and run in preset.runs() for run in experiment.runs())
+
+
+def test_the_readmes_table_is_part_of_the_published_claims():
+    table = (REPOSITORY / "README.md").read_text().split("| Claim |")[1].split("\n\n")[0]
+    shown = {tuple(line.strip("| ").split(" | ")) for line in table.splitlines()[2:]}
+    rows = results.claims(Experiment.load(PUBLISHED / "experiment.json")).itertuples(index=False)
+    assert shown
+    assert shown <= {tuple(row[:4]) for row in rows}
