@@ -240,12 +240,13 @@ def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path):
 
 
 def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(made_up):
-    fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35, "vae": 40}
+    fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35}
+    fid |= {"rs_short": 33, "vae": 40}
     experiment = made_up(fid, presets=[PRESET])
     blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", tables.models_table(experiment), re.DOTALL)
     assert {title: re.findall(r"& 1 & (\d+)", rows) for title, rows in blocks} == {
         "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
-        "MNIST, 100 epochs, Inception features (FID, KID)": ["35", "40"],
+        "MNIST, 100 epochs, Inception features (FID, KID)": ["33", "40"],
         "MNIST, 100 epochs, classifier features": ["70", "35"],
     }
     products = catalogue(experiment)

@@ -15,7 +15,8 @@ models:
   - rs_lambda100
   - rs_lambda1000
   - latent_only
-  # The cookbook
+  # The cookbook, beside RS at the same length
+  - rs_short
   - wae_gan
   - wae_mmd
   - aae
@@ -48,11 +49,12 @@ model_settings:
   reconstruction_only: &swept {datasets: [mnist], seeds: [0], epochs: 100, features: [classifier]}
   rs_lambda1: *swept
   rs_lambda10: *swept
-  rs_lambda100: {<<: *swept, label: RS λ = 100, base: rs, features: [classifier, inception]}
+  rs_lambda100: {<<: *swept, label: RS λ = 100, base: rs}
   rs_lambda1000: *swept
   latent_only: *swept
 
   wae_gan: &cookbook {datasets: [mnist], seeds: [0], epochs: 100}
+  rs_short: {<<: *cookbook, label: RS short, base: rs}
   wae_mmd: *cookbook
   aae: *cookbook
   vae: *cookbook

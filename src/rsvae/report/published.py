@@ -5,7 +5,8 @@ from typing import Any
 DATASETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 COMPARED = ("rs", "rs_exact", "sw", "cw")
 ABLATIONS = ("reconstruction_only", "latent_only")
-COOKBOOK = ("wae_gan", "wae_mmd", "aae", "vae", "avb", "gan", "wgan")
+# With the RS run of their length that the reference puts beside them.
+COOKBOOK = ("rs_short", "wae_gan", "wae_mmd", "aae", "vae", "avb", "gan", "wgan")
 
 EPOCHS, SAMPLES = 500, 10_000
 # Traces count as settled from this epoch on.
