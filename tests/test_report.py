@@ -14,10 +14,11 @@ from support import REPOSITORY, blobs, pdf_text
 from rsvae import config, files, runtime, steps
 from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
-from rsvae.report import claims, reference, results, tables
+from rsvae.report import claims, reference, results, tables, tuning
 from rsvae.report.catalogue import STUDIES, catalogue, compared_runs
 from rsvae.report.figures import style, sweep
 from rsvae.report.intervals import Estimate, winner
+from rsvae.report.latex import escape
 from rsvae.score_names import metric_name
 from rsvae.studies import distance_costs
 from rsvae.training import checkpoints
@@ -258,6 +259,47 @@ def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(m
 
     unlike = made_up(fid, presets=[PRESET], folder="unlike", sweep=["rs", "reconstruction_only"])
     assert "lambda_sweep" not in catalogue(unlike)
+
+
+def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(made_up):
+    values = config.load().model_dump(exclude_unset=True)
+    held_out = {"held_out": {"source": "mnist", "holdout": 100, "epochs": 50}}
+    only = {"datasets": ["held_out"]}
+    variants = {
+        "decay": only | {"base": "rs", "schedule": "cosine"},
+        "smooth": only | {"base": "decay", "weight": 300, "penalty": {"name": "sobolev", "s": 2}},
+    }
+    experiment = made_up(
+        {"rs": 30, "rs_exact": 33, "decay": 24, "smooth": 18},
+        datasets=["held_out", "mnist"],
+        dataset_settings=values["dataset_settings"] | held_out,
+        model_settings=values["model_settings"] | variants,
+    )
+    products = catalogue(experiment)
+    table = tuning.tuning_table(experiment, products.pop("tuning_table").runs)
+    assert [line.split(" & ") for line in re.findall(r"(.* & 1 & .*) \\\\", table)] == [
+        ["RS", "", "", "1", "30.0", ""],
+        ["RS exact", "RS", "normal: exact", "1", "33.0", r"+10\%"],
+        ["decay", "RS", "schedule: cosine", "1", "24.0", escape("−20%")],
+        [
+            *("smooth", "decay"),
+            escape("penalty: sobolev, weight: 300, s: 2, projection_dim: 1"),
+            *("1", "18.0", escape("−25%")),
+        ],
+    ]
+    assert {run.dataset for shown in products.values() for run in shown.runs or []} == {"mnist"}
+    assert "decay" not in tables.models_table(experiment) + tables.protocol_table(experiment)
+    assert claim(experiment, "FID of RS on MNIST").verdict == "reproduced"
+
+
+def test_the_protocol_shows_a_decaying_rate_and_averaged_weights(made_up):
+    variant = {"tuned": {"base": "rs", "schedule": "cosine", "average": 0.99}}
+    settings = config.load().model_dump(exclude_unset=True)["model_settings"] | variant
+    table = tables.protocol_table(made_up({"rs": 30, "tuned": 24}, model_settings=settings))
+    assert re.findall(r"& 469 & (.*) \\\\", table) == [
+        "0.001 & 500",
+        "0.001 decaying & 500 averaged",
+    ]
 
 
 def test_the_published_tables_follow_from_the_published_runs():

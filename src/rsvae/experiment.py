@@ -107,6 +107,18 @@ class Experiment:
         """Those on which something is trained."""
         return [name for name in self.config.datasets if self.runs(name)]
 
+    @property
+    def tuning_datasets(self) -> list[str]:
+        """Those whose runs are scored on held-out training images."""
+        return [name for name in self.datasets if self.config.dataset_settings[name].holdout]
+
+    @property
+    def reported(self) -> "Experiment":
+        """Without the datasets that serve for tuning, unless there are no others."""
+        tuning = self.tuning_datasets
+        tested = [name for name in self.datasets if name not in tuning]
+        return replace(self, config=self.config.model_copy(update={"datasets": tested or tuning}))
+
     def settings(self, run: Run) -> Settings:
         return self.config.settings(run.dataset, run.model, seed=run.seed)
 
@@ -115,9 +127,9 @@ class Experiment:
 
     def in_place_of(self, published: str) -> str | None:
         """The dataset that takes the place of one of the paper's three."""
-        entries = self.config.dataset_settings
-        names = [name for name in self.datasets if entries[name].source == published]
-        names += [name for name in self.datasets if entries[name].stands_for == published]
+        entries, datasets = self.config.dataset_settings, self.reported.datasets
+        names = [name for name in datasets if entries[name].source == published]
+        names += [name for name in datasets if entries[name].stands_for == published]
         return names[0] if names else None
 
     def dataset_label(self, name: str) -> str:

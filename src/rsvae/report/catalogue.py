@@ -26,6 +26,7 @@ REQUIREMENTS = {
     "interpolations": "a model with an encoder",
     "lambda_sweep": "two of the models in `sweep`, and `features` that they all have",
     "table1": "a model that is scored with the first of the experiment's `features`",
+    "tuning_table": "a dataset with `holdout`, and `features` that all its models have",
 }
 
 
@@ -66,7 +67,7 @@ class Product:
 
 def catalogue(experiment: Experiment) -> dict[str, Product]:
     """By target name. What the experiment has no runs for is left out."""
-    products = [*_figures(experiment), *_tables(experiment)]
+    products = [*_figures(experiment.reported), *_tables(experiment)]
     return {product.path.stem: product for product in products if product.runs != []}
 
 
@@ -130,8 +131,11 @@ def _figures(experiment: Experiment) -> list[Product]:
 
 def _tables(experiment: Experiment) -> list[Product]:
     runs = experiment.runs()
-    compared = [run for name in experiment.datasets for run in compared_runs(experiment, name)]
+    reported = experiment.reported.datasets
+    compared = [run for name in reported for run in compared_runs(experiment, name)]
     compared = experiment.scored_with(experiment.config.features[0], compared)
+    tuned = [run for name in experiment.tuning_datasets for run in experiment.runs(name)]
+    tuned = tuned if experiment.common_network(tuned) else []
     scored = _files(experiment, runs + experiment.floors(), "scores")
     scored += _files(experiment, runs, "trace")
     scored += map(experiment.summary_file, experiment.datasets)
@@ -147,6 +151,12 @@ def _tables(experiment: Experiment) -> list[Product]:
             "tables.table1",
             _files(experiment, compared, "score"),
             compared,
+        ),
+        Product(
+            Path("tables/tuning_table.tex"),
+            "tuning.tuning_table",
+            _files(experiment, tuned, "score"),
+            tuned,
         ),
         Product(Path("tables/models_table.tex"), "tables.models_table", scored),
         Product(Path("tables/claims_table.tex"), "tables.claims_table", [tables / "claims.csv"]),

@@ -31,6 +31,11 @@ def heading(text: str, columns: int) -> str:
     return rf"\addlinespace {cell} \\*"
 
 
+def wrapping(share: float) -> str:
+    """A column of text, with that share of the line's width."""
+    return rf">{{\raggedright\arraybackslash}}p{{{share}\linewidth}}"
+
+
 def table(columns: str, header: Sequence[str], rows: Sequence[str]) -> str:
     """A table that may break across pages, from rows that are LaTeX already."""
     head = [r"\toprule", row(*header), r"\midrule"]

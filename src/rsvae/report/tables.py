@@ -44,7 +44,7 @@ def models_table(experiment: Experiment) -> str:
     """Every score of every model, in blocks of one dataset, feature network and length."""
     header = ["Model", "Seeds", "FD", "KD", "(s.e.)", "Precision", "Recall", "Error", "Minutes"]
     scores, rows = results.scores(experiment), []
-    for dataset in experiment.datasets:
+    for dataset in experiment.reported.datasets:
         for network in experiment.networks(dataset):
             by_length = defaultdict(list)
             for run in experiment.scored_with(network, experiment.first_runs(dataset)):
@@ -98,8 +98,7 @@ def _score_columns(scores: pd.DataFrame, network: str) -> list[dict[str, str]]:
 def claims_table(experiment: Experiment) -> str:
     claims = results.claims(experiment)
     rows = [latex.row(*map(escape, claim)) for claim in claims.itertuples(index=False)]
-    widths = (0.35, 0.09, 0.13, 0.165, 0.2)
-    columns = "".join(rf">{{\raggedright\arraybackslash}}p{{{w}\linewidth}}" for w in widths)
+    columns = "".join(map(latex.wrapping, (0.35, 0.09, 0.13, 0.165, 0.2)))
     return latex.table(columns, [name.capitalize() for name in claims.columns], rows)
 
 
@@ -123,7 +122,7 @@ def distance_table(experiment: Experiment) -> str:
 
 def protocol_table(experiment: Experiment) -> str:
     """The settings that each model was trained with. Where datasets differ, all values."""
-    rows = []
+    experiment, rows = experiment.reported, []
     for model in dict.fromkeys(run.model for run in experiment.runs()):
         each = []
         for settings in map(experiment.settings, experiment.first_runs(None, model)):
@@ -132,10 +131,11 @@ def protocol_table(experiment: Experiment) -> str:
             cost = settings.cost if settings.cost_weight and settings.encoder != "none" else "none"
             objective = penalty if settings.objective == "transport" else settings.objective
             weight = "" if settings.objective == "gan" else f"{settings.weight:g}"
-            rate = f"{settings.learning_rate:g}"
+            rate = f"{settings.learning_rate:g}" + " decaying" * (settings.schedule == "cosine")
+            epochs = f"{settings.epochs}" + " averaged" * bool(settings.average)
             # Of a user's function, the name is enough.
             names = (text.rpartition(":")[2] for text in (objective, cost, settings.encoder))
-            each.append((*names, weight, str(settings.batch_size), rate, str(settings.epochs)))
+            each.append((*names, weight, str(settings.batch_size), rate, epochs))
         cells = (", ".join(dict.fromkeys(values)) for values in zip(*each, strict=True))
         rows.append(latex.row(*map(escape, (experiment.model_label(model), *cells))))
     header = [
