@@ -140,6 +140,11 @@ def test_another_protocol_gets_no_verdict(made_up, changes, note):
     assert note in row.note
 
 
+def test_the_automatic_network_is_the_papers(made_up):
+    experiment = made_up({"rs": 29}, dataset_settings={"mnist": {"source": "mnist"}})
+    assert claim(experiment, "FID of RS on MNIST").verdict == "reproduced"
+
+
 def test_a_copy_that_stands_for_a_dataset_gets_no_verdict(made_up):
     copy = {"source": "a.tar", "stands_for": "cifar10", "network": "conv", "latent_dim": 64}
     entries = {"jpeg": copy | {"batch_size": 391}}

@@ -47,8 +47,10 @@ class Evidence:
             ours = experiment.settings(self.runs[0])
             protocol = published.DATASET_PROTOCOL[dataset] | published.MODEL_PROTOCOL[model]
             theirs = Settings(**protocol, epochs=ours.epochs, seed=ours.seed)
+            # Left to be chosen for these images, the network and its latent size are the paper's.
+            chosen = {key: value for key, value in ours if value not in ("auto", None)}
             self.shortfalls += [
-                f"other {key}" for key, value in ours if getattr(theirs, key) != value
+                f"other {key}" for key, value in chosen.items() if getattr(theirs, key) != value
             ]
             # A trace holds earlier epochs too, but a score is of the last one only.
             if ours.epochs < epochs or (ours.epochs > epochs == published.EPOCHS):
