@@ -151,7 +151,7 @@ def _score_caveat(experiment: Experiment) -> str:
     config = experiment.config
     if config.features[0] != "inception":
         return "This is not FID, so the published values would mislead here and are left out."
-    caveats = ["The last two columns are those of the original table."]
+    caveats = ["The last two columns are those of the original table, whose FID code is unknown."]
     if not results.has_official_weights(experiment, experiment.runs()):
         caveats.append("Our FID comes from a local copy of the weights, not the official file.")
     if config.samples < published.SAMPLES:
