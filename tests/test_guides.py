@@ -99,4 +99,6 @@ def test_the_docs_links_lead_somewhere():
             assert target.exists(), (page.name, file)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor
+                # GitHub drops a title's punctuation from its anchor.
+                words = [re.sub(r"[^\w -]", "", title.lower()) for title in titles]
+                assert anchor in [title.replace(" ", "-") for title in words], anchor
