@@ -114,6 +114,13 @@ def test_table_1_has_means_intervals_and_the_published_values(made_up):
     assert re.search(r"SW & 500 & 3 & 41\.0.*2\.5 & 30 ", table)
 
 
+def test_rs_cut_short_stands_beside_the_cookbook_and_not_in_table_1(made_up):
+    experiment = made_up({"rs": [20, 21, 22], "rs_short": 33, "vae": 44}, presets=[PRESET])
+    assert [run.model for run in compared_runs(experiment, "mnist")] == ["rs"]
+    table = tables.models_table(experiment)
+    assert re.search(r"100 epochs.*\nRS short & 1 & 33\.0.*\nVAE & 1 & 44\.0", table)
+
+
 @pytest.mark.parametrize(
     ("fid", "verdict"),
     [(24.6, "differs"), (24.7, "reproduced"), (33.3, "reproduced"), (33.4, "differs")],

@@ -166,11 +166,20 @@ def _tables(experiment: Experiment) -> list[Product]:
 
 
 def compared_runs(experiment: Experiment, dataset: str, *, first_only: bool = False) -> list[Run]:
-    """The runs of the first part: all but the cookbook's and the variations of λ, if any."""
+    """The runs of the first part: all but the cookbook's and RS at another λ or cut short."""
     runs = experiment.first_runs(dataset) if first_only else experiment.runs(dataset)
     apart = {*published.COOKBOOK, *published.ABLATIONS, *experiment.config.sweep} - {"rs"}
-    chosen = [run for run in runs if run.model not in apart] or runs
-    return sorted(chosen, key=lambda run: run.model != "rs")
+    chosen = [run for run in runs if run.model not in apart and not _retraces_rs(experiment, run)]
+    return sorted(chosen or runs, key=lambda run: run.model != "rs")
+
+
+def _retraces_rs(experiment: Experiment, run: Run) -> bool:
+    short = experiment.settings(run)
+    return any(
+        short.epochs < whole.epochs
+        and short == whole.model_copy(update={"epochs": short.epochs, "seed": short.seed})
+        for whole in map(experiment.settings, experiment.first_runs(run.dataset, "rs"))
+    )
 
 
 def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
