@@ -31,6 +31,10 @@ def heading(text: str, columns: int) -> str:
     return rf"\addlinespace {cell} \\*"
 
 
+def on_one_page(rows: Sequence[str]) -> list[str]:
+    return [*(f"{text}*" for text in rows[:-1]), *rows[-1:]]
+
+
 def wrapping(share: float) -> str:
     """A column of text, with that share of the line's width."""
     return rf">{{\raggedright\arraybackslash}}p{{{share}\linewidth}}"

@@ -67,7 +67,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "RunCount": counted(len(runs), "run"),
         "DatasetList": listed(map(experiment.dataset_label, experiment.datasets)),
         "EpochList": listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
-        "SeedList": listed(sorted({run.seed for run in runs})),
+        "SeedList": listed(sorted({run.seed for run in runs}), "or"),
         "SampleCount": f"{config.samples:,}",
         "DeviceList": listed(sorted({_device(experiment, run) for run in runs})),
         "DataFacts": " ".join(_data_facts(experiment, name) for name in experiment.datasets),

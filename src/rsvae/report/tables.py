@@ -112,10 +112,11 @@ def distance_table(experiment: Experiment) -> str:
     ]
     dimensions, rows = costs.dim.unique(), []
     for column, title, form in quantities:
-        rows.append(latex.heading(title, 1 + len(dimensions)))
+        block = []
         for name, values in costs.dropna(subset=column).groupby("distance", sort=False)[column]:
             cells = (escape(format(value, form).replace("-", "−")) for value in values)
-            rows.append(latex.row(escape(published.DISTANCES[str(name)]), *cells))
+            block.append(latex.row(escape(published.DISTANCES[str(name)]), *cells))
+        rows += [latex.heading(title, 1 + len(dimensions)), *latex.on_one_page(block)]
     header = ["Dimension $N$", *map(str, dimensions)]
     return latex.table("l" + "r" * len(dimensions), header, rows)
 
