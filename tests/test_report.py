@@ -16,7 +16,7 @@ from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
 from rsvae.report import claims, reference, results, tables, tuning
 from rsvae.report.catalogue import STUDIES, catalogue, compared_runs
-from rsvae.report.figures import style, sweep
+from rsvae.report.figures import sheets, style, sweep
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape
 from rsvae.score_names import metric_name
@@ -80,11 +80,11 @@ def write_run(experiment, run, curves, images):
     columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
     trace = pd.DataFrame(columns).reindex(range(len(epochs)), method="ffill")
     trace = trace.assign(epoch=epochs, seconds=60.0)
-    sheets = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
+    arrays = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
     if settings.encoder == "none":
-        trace[[*names]], sheets = np.nan, {"samples": blobs(64)}
+        trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
     trace.to_csv(experiment.run_file(run, "trace.csv"), index=False)
-    np.savez(experiment.run_file(run, "sheets.npz"), **sheets)
+    np.savez(experiment.run_file(run, "sheets.npz"), **arrays)
     os.utime(experiment.run_file(run, "run.json"), (0, 0))
 
 
@@ -200,6 +200,24 @@ def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
     assert "??" not in text
     assert "local copy of the weights" in text
     assert "With one seed there is no interval" in text
+
+
+@pytest.mark.parametrize(
+    ("models", "lines"),
+    [
+        (["rs", "vae"], "M500, RS, M100, VAE | F500, RS"),
+        (["rs", "sw", "vae", "gan"], "M500, RS, SW, M100, VAE | M100, GAN, F500, RS, SW"),
+        (["rs", "rs_coarse", "vae"], "M500, RS, RS coarse | M100, VAE, F500, RS"),
+        (["rs", "sw"], "RS, SW | "),
+    ],
+)
+def test_samples_that_fill_no_grid_stand_under_their_dataset_and_length(made_up, models, lines):
+    changes = {"presets": [PRESET], "datasets": ["mnist", "fashion_mnist"]}
+    experiment = made_up(dict.fromkeys(models, 1), **changes)
+    axes = sheets.every_model(experiment, experiment.first_runs()).axes
+    names = [panel.texts[0].get_text() if panel.texts else panel.get_ylabel() for panel in axes]
+    short = [re.sub(r"(.).*, (\d+) epochs", r"\1\2", name) for name in names]
+    assert " | ".join(", ".join(filter(None, short[side::2])) for side in (0, 1)) == lines
 
 
 def test_a_model_keeps_its_colour_whatever_the_order_of_the_config(made_up):

@@ -1,5 +1,6 @@
 """Figures that show images."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,7 @@ from rsvae.experiment import Experiment, Run
 from rsvae.report import results, wording
 from rsvae.report.figures.style import WIDTH, panels, plain
 
-PAGE_HEIGHT = 8.0
+PAGE_HEIGHT, LABEL_WIDTH = 8.0, 1.1  # Inches
 
 
 def samples(experiment: Experiment, runs: list[Run]) -> Figure:
@@ -40,24 +41,59 @@ def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
 
 
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
-    """Strips of ten images: a row for each model, and a column for each dataset, or two for one."""
+    """Strips of ten images, in a grid if every model ran on every dataset."""
+    images = {run[:2]: results.sheets(experiment, run)[sheet] for run in runs}
     datasets = list(dict.fromkeys(run.dataset for run in runs))
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
+    if len(runs) < len(models) * len(datasets):
+        return _listed_strips(experiment, runs, images)
     columns = [(name, strip) for name in datasets for strip in range(1 + (len(datasets) == 1))]
-    side = (WIDTH - 1.1) / (10 * len(columns))
+    side = (WIDTH - LABEL_WIDTH) / (10 * len(columns))
     height = min(0.25 + len(models) * (side + 0.08), PAGE_HEIGHT)
     figure, axes = panels(len(models), len(columns), height)
-    shown = {run[:2]: results.sheets(experiment, run)[sheet] for run in runs}
     for panel, (model, (dataset, strip)) in zip(axes, product(models, columns), strict=True):
-        _bare(panel)
-        if (dataset, model) in shown:
-            _show(panel, shown[dataset, model][10 * strip : 10 * strip + 10], 10)
+        _show(panel, images[dataset, model][10 * strip : 10 * strip + 10], 10)
         if model == models[0]:
             panel.set_title(plain(experiment.dataset_label(dataset)))
         if (dataset, strip) == columns[0]:
-            label = plain(experiment.model_label(model))
-            panel.set_ylabel(label, rotation=0, ha="right", va="center")
+            _label(panel, experiment.model_label(model))
     return figure
+
+
+def _listed_strips(
+    experiment: Experiment, runs: list[Run], images: dict[tuple[str, str], Pixels]
+) -> Figure:
+    """Down two columns, under a heading for each dataset and length of training."""
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        heading = f"{experiment.dataset_label(run.dataset)}, {wording.length(experiment, [run])}"
+        groups.setdefault(heading, []).append(run)
+    lines: list[Run | str] = []
+    for heading, group in groups.items():
+        lines += [heading, *group]
+    rows = math.ceil((len(lines) + 1) / 2)
+    # The second column starts with a heading, and the first does not end with one.
+    last_heading = [line for line in lines[: rows + 1] if isinstance(line, str)][-1]
+    if lines[rows - 1] == last_heading:
+        lines.insert(rows - 1, "")
+    elif lines[rows] != last_heading:
+        lines.insert(rows, last_heading)
+
+    side = (WIDTH / 2 - LABEL_WIDTH) / 10
+    figure, axes = panels(rows, 2, min(rows * (side + 0.1), PAGE_HEIGHT))
+    lines += [""] * (len(axes) - len(lines))
+    for panel, line in zip(axes[::2] + axes[1::2], lines, strict=True):
+        if isinstance(line, str):
+            panel.text(0.5, 0, plain(line), ha="center", va="bottom")
+            _bare(panel)
+        else:
+            _show(panel, images[line[:2]][:10], 10)
+            _label(panel, experiment.model_label(line.model))
+    return figure
+
+
+def _label(axes: Axes, text: str) -> None:
+    axes.set_ylabel(plain(text), rotation=0, ha="right", va="center")
 
 
 def _show(axes: Axes, images: Pixels, columns: int) -> None:
