@@ -13,6 +13,7 @@ models:
   - latent_only
   - rs_coarse
   - rs_h1
+  - rs_tuned
   # The cookbook
   - wae_gan
   - wae_mmd
@@ -63,6 +64,12 @@ model_settings:
   latent_only: {label: RS latent alone, base: rs, cost_weight: 0}
   rs_coarse: {label: RS coarse, penalty: {name: energy, normal: coarse}}
   rs_h1: {label: RS H¹, penalty: {name: sobolev, s: 1}}
+  rs_tuned:  # chosen on held-out MNIST images: see docs/reference.md
+    label: RS tuned
+    penalty: {name: energy, beta: 0.2, normal: exact, unbiased: true}
+    weight: 1000
+    batch_size: 128
+    average: 0.999
 
   wae_gan: {label: WAE-GAN, penalty: adversarial, weight: 200, batch_size: 100, beta1: 0.5}
   wae_mmd: {label: WAE-MMD, base: wae_gan, penalty: mmd}

@@ -1,6 +1,6 @@
 # The runs of results/reference, which holds those that are done. See docs/reference.md.
 experiment: reproduction
-datasets: [mnist, fashion_mnist, cifar10_jpeg]
+datasets: [mnist, fashion_mnist, cifar10_jpeg, mnist_held_out, fashion_held_out]
 models:
   # The Radon-Sobolev paper
   - rs
@@ -8,6 +8,7 @@ models:
   - sw
   - cw
   - rs_coarse
+  - rs_tuned
   # The sweep, whose ends are the two ablations
   - reconstruction_only
   - rs_lambda1
@@ -24,9 +25,30 @@ models:
   - avb
   - gan
   - wgan
+  # The search for rs_tuned
+  - trial_1a
+  - trial_1b
+  - trial_1c
+  - trial_1d
+  - trial_1e
+  - trial_1f
+  - trial_1g
+  - trial_1h
+  - trial_1i
+  - trial_1j
+  - trial_2
+  - trial_3a
+  - trial_3b
+  - trial_3c
+  - trial_3d
+  - trial_4a
+  - trial_4b
+  - trial_5a
+  - trial_5b
+  - trial_5c
 sweep: [reconstruction_only, rs_lambda1, rs_lambda10, rs_lambda100, rs_lambda1000, latent_only]
 
-# What is left with the config's three seeds is rs and rs_exact on MNIST.
+# What is left with the config's three seeds is rs, rs_exact and rs_tuned on MNIST.
 dataset_settings:
   fashion_mnist: {seeds: [0]}
   cifar10_jpeg:
@@ -38,12 +60,22 @@ dataset_settings:
     batch_size: 391
     epochs: 30
     seeds: [0]
+  mnist_held_out: &held_out
+    label: MNIST, held out
+    source: mnist
+    holdout: 10000
+    network: dense
+    latent_dim: 8
+    epochs: 100
+    features: [classifier]
+  fashion_held_out: {<<: *held_out, label: "Fashion-MNIST, held out", source: fashion_mnist, seeds: [0]}
 
 model_settings:
   rs_exact: {datasets: [mnist, fashion_mnist]}
-  sw: {seeds: [0]}
-  cw: {seeds: [0]}
+  sw: &rival {datasets: [mnist, fashion_mnist, cifar10_jpeg], seeds: [0]}
+  cw: *rival
   rs_coarse: {datasets: [mnist], seeds: [0]}
+  rs_tuned: {datasets: [mnist, fashion_mnist, fashion_held_out]}
 
   # The paper reads its ablations at epoch 100.
   reconstruction_only: &swept {datasets: [mnist], seeds: [0], epochs: 100, features: [classifier]}
@@ -61,3 +93,27 @@ model_settings:
   avb: *cookbook
   gan: *cookbook
   wgan: *cookbook
+
+  # Each trial starts from its base. The last has the settings of rs_tuned.
+  trial_1a:
+    <<: &trial {datasets: [mnist_held_out], seeds: [0], base: rs}
+    penalty: &unbiased {name: energy, normal: exact, unbiased: true}
+  trial_1b: {<<: *trial, penalty: {name: sobolev, s: 1}}
+  trial_1c: {<<: *trial, weight: 1000}
+  trial_1d: {<<: *trial, batch_size: 128}
+  trial_1e: {<<: *trial, learning_rate: 0.003}
+  trial_1f: {<<: *trial, schedule: cosine}
+  trial_1g: {<<: *trial, average: 0.999}
+  trial_1h: {<<: *trial, encoder: gaussian}
+  trial_1i: {<<: *trial, cost: bernoulli}
+  trial_1j: {<<: *trial, cost: absolute}
+  trial_2: {<<: *trial, base: trial_1d, average: 0.999}
+  trial_3a: {<<: *trial, base: trial_2, penalty: *unbiased}
+  trial_3b: {<<: *trial, base: trial_2, weight: 300}
+  trial_3c: {<<: *trial, base: trial_2, batch_size: 64}
+  trial_3d: {<<: *trial, base: trial_2, encoder: gaussian, weight: 30}
+  trial_4a: {<<: *trial, base: trial_3a, weight: 300}
+  trial_4b: {<<: *trial, base: trial_3a, learning_rate: 0.003}
+  trial_5a: {<<: *trial, base: trial_4a, penalty: {<<: *unbiased, beta: 0.5}}
+  trial_5b: {<<: *trial, base: trial_5a, weight: 1000}
+  trial_5c: {<<: *trial, base: trial_5b, penalty: {<<: *unbiased, beta: 0.2}}
