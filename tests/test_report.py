@@ -14,7 +14,7 @@ from support import REPOSITORY, blobs, pdf_text
 from rsvae import config, files, runtime, steps
 from rsvae.errors import InputError
 from rsvae.experiment import Experiment, Run
-from rsvae.report import claims, reference, results, tables, tuning
+from rsvae.report import claims, paper, reference, results, tables, tuning
 from rsvae.report.catalogue import STUDIES, catalogue, compared_runs
 from rsvae.report.figures import sheets, style, sweep
 from rsvae.report.intervals import Estimate, winner
@@ -330,6 +330,18 @@ def test_the_protocol_shows_a_decaying_rate_and_averaged_weights(made_up):
         "0.001 & 500",
         "0.001 decaying & 500 averaged",
     ]
+
+
+def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_comparable(made_up):
+    def note(folder, fid, **changes):
+        experiment = made_up(fid, folder=folder, **changes)
+        files.write(experiment.root / "tables/claims.csv", claims.claims_csv(experiment))
+        return paper.macros(experiment)["TunedNote"]
+
+    both = {"rs": 25, "rs_tuned": 20}
+    assert re.search("is 24 on MNIST, .* larger reference set", note("fid", both))
+    assert note("classifier", both, features=["classifier"]).endswith("score.")
+    assert note("untuned", {"rs": 25}) == ""
 
 
 def test_the_published_tables_follow_from_the_published_runs():

@@ -75,6 +75,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "FeatureList": listed(NETWORK_LABELS[network] for network in networks),
         "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in networks),
         "ScoreCaveat": _score_caveat(experiment),
+        "TunedNote": _tuned_note(experiment),
         "FloorNote": "Training images, scored like samples, show the best to expect."
         * bool(experiment.floors()),
         "SeedNote": "With one seed there is no interval, and no winner is marked."
@@ -159,3 +160,26 @@ def _score_caveat(experiment: Experiment) -> str:
             f"FID is biased upward on fewer than the paper's {published.SAMPLES:,} images."
         )
     return " ".join(caveats)
+
+
+def _tuned_note(experiment: Experiment) -> str:
+    runs = experiment.reported.first_runs(None, "rs_tuned")
+    if not runs:
+        return ""
+    note = (
+        f"{experiment.model_label('rs_tuned')} is not in the original. It is our recipe for the "
+        "same networks, codes and epochs, chosen on held-out MNIST images by a classifier's score."
+    )
+    sources = dict.fromkeys(experiment.config.data(run.dataset).source for run in runs)
+    best = [
+        f"{published.BEST_FID[name]:.0f} on {published.DATASETS[name]}"
+        for name in sources
+        if name in published.BEST_FID
+    ]
+    if best and experiment.config.features[0] == "inception":
+        note += (
+            f" The best published FID for these networks is {listed(best)}, by CW in the "
+            "repository gmum/cwae-pytorch. That is against the training and test images together, "
+            "and a larger reference set lowers FID."
+        )
+    return note
