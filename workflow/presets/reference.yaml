@@ -61,14 +61,14 @@ dataset_settings:
     epochs: 30
     seeds: [0]
   mnist_held_out: &held_out
-    label: MNIST, held out
+    label: MNIST (held out)
     source: mnist
     holdout: 10000
     network: dense
     latent_dim: 8
     epochs: 100
     features: [classifier]
-  fashion_held_out: {<<: *held_out, label: "Fashion-MNIST, held out", source: fashion_mnist, seeds: [0]}
+  fashion_held_out: {<<: *held_out, label: Fashion-MNIST (held out), source: fashion_mnist, seeds: [0]}
 
 model_settings:
   rs_exact: {datasets: [mnist, fashion_mnist]}
