@@ -1,6 +1,6 @@
 # The runs of results/reference, which holds those that are done. See docs/reference.md.
 experiment: reproduction
-datasets: [mnist, fashion_mnist, cifar10_jpeg, mnist_held_out, fashion_held_out]
+datasets: [mnist, fashion_mnist, cifar10_jpeg, mnist_held_out]
 models:
   # The Radon-Sobolev paper
   - rs
@@ -60,7 +60,7 @@ dataset_settings:
     batch_size: 391
     epochs: 30
     seeds: [0]
-  mnist_held_out: &held_out
+  mnist_held_out:
     label: MNIST (held out)
     source: mnist
     holdout: 10000
@@ -68,14 +68,13 @@ dataset_settings:
     latent_dim: 8
     epochs: 100
     features: [classifier]
-  fashion_held_out: {<<: *held_out, label: Fashion-MNIST (held out), source: fashion_mnist, seeds: [0]}
 
 model_settings:
   rs_exact: {datasets: [mnist, fashion_mnist]}
   sw: &rival {datasets: [mnist, fashion_mnist, cifar10_jpeg], seeds: [0]}
   cw: *rival
   rs_coarse: {datasets: [mnist], seeds: [0]}
-  rs_tuned: {datasets: [mnist, fashion_mnist, fashion_held_out]}
+  rs_tuned: {datasets: [mnist, fashion_mnist]}
 
   # The paper reads its ablations at epoch 100.
   reconstruction_only: &swept {datasets: [mnist], seeds: [0], epochs: 100, features: [classifier]}
