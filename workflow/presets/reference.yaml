@@ -48,7 +48,7 @@ models:
   - trial_5c
 sweep: [reconstruction_only, rs_lambda1, rs_lambda10, rs_lambda100, rs_lambda1000, latent_only]
 
-# What is left with the config's three seeds is rs, rs_exact and rs_tuned on MNIST.
+# The config's three seeds are left to rs, rs_exact and rs_tuned on MNIST, and rs on its holdout.
 dataset_settings:
   fashion_mnist: {seeds: [0]}
   cifar10_jpeg:
