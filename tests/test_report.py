@@ -205,9 +205,9 @@ def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
 @pytest.mark.parametrize(
     ("models", "lines"),
     [
-        (["rs", "vae"], "M500, RS, M100, VAE | F500, RS"),
-        (["rs", "sw", "vae", "gan"], "M500, RS, SW, M100, VAE | M100, GAN, F500, RS, SW"),
+        (["rs", "vae"], "M500, RS, F500, RS | M100, VAE"),
         (["rs", "rs_coarse", "vae"], "M500, RS, RS coarse | M100, VAE, F500, RS"),
+        (["rs", "rs_lambda1", "vae"], "M500, RS, M100, VAE | M100, by λ, RS λ = 1, F500, RS"),
         (["rs", "sw"], "RS, SW | "),
     ],
 )

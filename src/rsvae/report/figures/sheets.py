@@ -1,7 +1,6 @@
 """Figures that show images."""
 
-import math
-from itertools import product
+from itertools import chain, product, zip_longest
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,26 +62,20 @@ def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
 def _listed_strips(
     experiment: Experiment, runs: list[Run], images: dict[tuple[str, str], Pixels]
 ) -> Figure:
-    """Down two columns, under a heading for each dataset and length of training."""
+    """In two columns, under a heading for each dataset and length of training, and the sweep."""
     groups: dict[str, list[Run]] = {}
     for run in runs:
         heading = f"{experiment.dataset_label(run.dataset)}, {wording.length(experiment, [run])}"
+        heading += ", by λ" * (run.model in experiment.config.sweep and run.model != "rs")
         groups.setdefault(heading, []).append(run)
-    lines: list[Run | str] = []
+    columns: tuple[list[Run | str], ...] = ([], [])
     for heading, group in groups.items():
-        lines += [heading, *group]
-    rows = math.ceil((len(lines) + 1) / 2)
-    # The second column starts with a heading, and the first does not end with one.
-    last_heading = [line for line in lines[: rows + 1] if isinstance(line, str)][-1]
-    if lines[rows - 1] == last_heading:
-        lines.insert(rows - 1, "")
-    elif lines[rows] != last_heading:
-        lines.insert(rows, last_heading)
+        min(columns, key=len).extend([heading, *group])
 
-    side = (WIDTH / 2 - LABEL_WIDTH) / 10
+    rows, side = max(map(len, columns)), (WIDTH / 2 - LABEL_WIDTH) / 10
     figure, axes = panels(rows, 2, min(rows * (side + 0.1), PAGE_HEIGHT))
-    lines += [""] * (len(axes) - len(lines))
-    for panel, line in zip(axes[::2] + axes[1::2], lines, strict=True):
+    lines = chain.from_iterable(zip_longest(*columns, fillvalue=""))
+    for panel, line in zip(axes, lines, strict=True):
         if isinstance(line, str):
             panel.text(0.5, 0, plain(line), ha="center", va="bottom")
             _bare(panel)
