@@ -51,7 +51,7 @@ def test_own_images_and_an_own_loss_reach_the_tables_and_the_paper(printed, work
     scores = csv.DictReader((results / "tables/scores.csv").read_text().splitlines())
     cells = {(row["dataset"], row["model"]) for row in scores}
     assert cells == {("photos", model) for model in ("rs", "moments", "real_images")}
-    assert "My photos has 20 training and 4 test images" in pdf_text(results / "paper.pdf")
+    assert re.search(r"My photos \S+ colour 64 20 4 4 4 ", pdf_text(results / "paper.pdf"))
     for table in ("table1", "models_table"):
         assert "Moments" in (results / f"tables/{table}.tex").read_text()
     assert (results / "arxiv.tar.gz").exists()

@@ -50,6 +50,7 @@ def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     for product in catalogue(experiment).values():
         if product.path.suffix in (".pdf", ".tex"):
             files.copy(experiment.root / product.path, folder / product.path)
+    files.write(folder / "tables/data_table.tex", tables.data_table(experiment))
     files.write(folder / "tables/protocol_table.tex", tables.protocol_table(experiment))
     if rule := tables.rule_table(experiment):
         files.write(folder / "tables/rule_table.tex", rule)
@@ -70,7 +71,6 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "SeedList": listed(sorted({run.seed for run in runs}), "or"),
         "SampleCount": f"{config.samples:,}",
         "DeviceList": listed(sorted({_device(experiment, run) for run in runs})),
-        "DataFacts": " ".join(_data_facts(experiment, name) for name in experiment.datasets),
         "ScoreName": frechet_label(config.features[0]),
         "FeatureList": listed(NETWORK_LABELS[network] for network in networks),
         "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in networks),
@@ -115,21 +115,6 @@ def _device(experiment: Experiment, run: Run) -> str:
     return threads if record["device"] == "cpu" else str(record["device"])
 
 
-def _data_facts(experiment: Experiment, dataset: str) -> str:
-    summary = files.read_json(experiment.summary_file(dataset))
-    channels, height, width = summary["shape"]
-    records = (experiment.run_file(run, "run.json") for run in experiment.first_runs(dataset))
-    latent = sorted({files.read_json(path)["latent_dim"] for path in records})
-    tested = "held-out" if experiment.config.data(dataset).holdout else "test"
-    return (
-        f"{experiment.dataset_label(dataset)} has {summary['train_images']:,} training and "
-        f"{summary['test_images']:,} {tested} images, {width}×{height} in "
-        f"{'grey' if channels == 1 else 'colour'}; its codes have {listed(latent, 'or')} "
-        f"dimensions, traces use {summary['traced_images']:,} of the {tested} images and scores "
-        f"use {min(experiment.config.samples, summary['test_images']):,}."
-    )
-
-
 def _feature_facts(experiment: Experiment, network: str) -> str:
     if network == "classifier":
         facts = []
@@ -152,7 +137,11 @@ def _score_caveat(experiment: Experiment) -> str:
     config = experiment.config
     if config.features[0] != "inception":
         return "This is not FID, so the published values would mislead here and are left out."
-    caveats = ["The last two columns are those of the original table, whose FID code is unknown."]
+    caveats = [
+        "The last two columns are those of the original table, whose FID code is unknown. Its own "
+        f"runs last {published.EPOCHS} epochs: a shorter run, or one on a copy of the dataset, "
+        "gets no verdict against them."
+    ]
     if not results.has_official_weights(experiment, experiment.runs()):
         caveats.append("Our FID comes from a local copy of the weights, not the official file.")
     if config.samples < published.SAMPLES:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import pandas as pd
 
+from rsvae import files
 from rsvae.config import REAL_IMAGES
 from rsvae.experiment import Experiment, Run
 from rsvae.report import latex, published, results, wording
@@ -28,7 +29,7 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
         entry = experiment.config.dataset_settings[dataset]
         original, title = entry.stands_for or entry.source, experiment.dataset_label(dataset)
         if entry.stands_for and network == "inception":
-            title += f" (published: {published.DATASETS[original]} itself)"
+            title += f", in place of {published.DATASETS[original]}"
         rows.append(latex.heading(title, len(header)))
         for model, cell in cells.items():
             ours = _cell(estimates[model], 1, bold=model == winner(estimates))
@@ -119,6 +120,28 @@ def distance_table(experiment: Experiment) -> str:
         rows += [latex.heading(title, 1 + len(dimensions)), *latex.on_one_page(block)]
     header = ["Dimension $N$", *map(str, dimensions)]
     return latex.table("l" + "r" * len(dimensions), header, rows)
+
+
+def data_table(experiment: Experiment) -> str:
+    rows = []
+    for dataset in experiment.datasets:
+        summary = files.read_json(experiment.summary_file(dataset))
+        channels, height, width = summary["shape"]
+        records = (experiment.run_file(run, "run.json") for run in experiment.first_runs(dataset))
+        latent = sorted({files.read_json(path)["latent_dim"] for path in records})
+        held_out = bool(experiment.config.data(dataset).holdout)
+        cells = (
+            experiment.dataset_label(dataset),
+            f"{width}×{height}, {'grey' if channels == 1 else 'colour'}",
+            wording.listed(latent, "or"),
+            f"{summary['train_images']:,}",
+            f"{summary['test_images']:,}" + " held out" * held_out,
+            f"{summary['traced_images']:,}",
+            f"{min(experiment.config.samples, summary['test_images']):,}",
+        )
+        rows.append(latex.row(*map(escape, cells)))
+    header = ["Dataset", "Pixels", "$N$", "Training", "Test", "In traces", "In scores"]
+    return latex.table("llrrrrr", header, rows)
 
 
 def protocol_table(experiment: Experiment) -> str:
