@@ -352,9 +352,43 @@ def test_the_published_tables_follow_from_the_published_runs():
     assert all(preset.is_trained(run) and run in preset.runs() for run in experiment.runs())
 
 
-def test_the_readmes_table_is_part_of_the_published_claims():
-    table = (REPOSITORY / "README.md").read_text().split("| Claim |")[1].split("\n\n")[0]
-    shown = {tuple(line.strip("| ").split(" | ")) for line in table.splitlines()[2:]}
+def markdown_table(page, corner):
+    """The cells of the table that starts with `corner`, by row, with the header first."""
+    text = (REPOSITORY / page).read_text()
+    header, _, *body = text[text.index(f"| {corner} |") :].split("\n\n")[0].splitlines()
+    return [tuple(cell.strip() for cell in line.split("|")[1:-1]) for line in (header, *body)]
+
+
+def published_fid(dataset_label, model_label):
+    experiment = Experiment.load(PUBLISHED / "experiment.json")
+    runs = [
+        run
+        for run in experiment.runs()
+        if experiment.dataset_label(run.dataset) == dataset_label
+        and experiment.model_label(run.model) == model_label
+    ]
+    return results.frechet(experiment, runs, "inception").text(1) if runs else ""
+
+
+def test_the_readmes_fids_are_the_published_ones_with_their_verdicts():
+    (_, *models), *rows = markdown_table("README.md", "FID")
+    verdicts = results.claims(Experiment.load(PUBLISHED / "experiment.json")).set_index("claim")
+    assert rows
+    for (title, *ours), (_, *theirs) in zip(rows[::2], rows[1::2], strict=True):
+        dataset = title.split("**")[1]
+        assert ours == [published_fid(dataset, model) for model in models]
+        for model, cell in zip(models[:3], theirs, strict=False):
+            claim = verdicts.loc[f"FID of {model} on {dataset.split()[0]}"]
+            assert cell == f"{claim.published}, {claim.verdict.removesuffix(' at this scale')}"
+
+
+def test_the_manuals_cookbook_fids_are_the_published_ones():
+    (_, *models), (_, *shown) = markdown_table("docs/reference.md", "MNIST, 100 epochs")
+    assert shown == [published_fid("MNIST", "RS short" if m == "RS" else m) for m in models]
+
+
+def test_the_readmes_claims_are_among_the_published_ones():
+    shown = set(markdown_table("README.md", "Claim")[1:])
     rows = results.claims(Experiment.load(PUBLISHED / "experiment.json")).itertuples(index=False)
     assert shown
     assert shown <= {tuple(row[:4]) for row in rows}

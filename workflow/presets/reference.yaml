@@ -1,4 +1,4 @@
-# The runs of results/reference, which holds those that are done. See docs/reference.md.
+# The runs of results/reference. See docs/reference.md.
 experiment: reproduction
 datasets: [mnist, fashion_mnist, cifar10_jpeg, mnist_held_out]
 models:
