@@ -352,6 +352,13 @@ def test_the_published_tables_follow_from_the_published_runs():
     assert all(preset.is_trained(run) and run in preset.runs() for run in experiment.runs())
 
 
+def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images():
+    experiment = Experiment.load(PUBLISHED / "experiment.json")
+    trials = experiment.runs("mnist_held_out")
+    best = min(trials, key=lambda run: results.frechet(experiment, [run], "classifier").mean)
+    assert experiment.settings(best) == experiment.config.settings("mnist_held_out", "rs_tuned")
+
+
 def markdown_table(page, corner):
     """The cells of the table that starts with `corner`, by row, with the header first."""
     text = (REPOSITORY / page).read_text()

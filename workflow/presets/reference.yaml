@@ -115,4 +115,8 @@ model_settings:
   trial_4b: {<<: *trial, base: trial_3a, learning_rate: 0.003}
   trial_5a: {<<: *trial, base: trial_4a, penalty: {<<: *unbiased, beta: 0.5}}
   trial_5b: {<<: *trial, base: trial_5a, weight: 1000}
-  trial_5c: {<<: *trial, base: trial_5b, penalty: {<<: *unbiased, beta: 0.2}}
+  trial_5c:
+    <<: *trial
+    label: trial_5c (RS tuned)
+    base: trial_5b
+    penalty: {<<: *unbiased, beta: 0.2}
