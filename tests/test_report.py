@@ -344,19 +344,22 @@ def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_compara
     assert note("untuned", {"rs": 25}) == ""
 
 
-def test_the_published_tables_follow_from_the_published_runs():
-    experiment = Experiment.load(PUBLISHED / "experiment.json")
-    assert claims.claims_csv(experiment) == (PUBLISHED / "tables/claims.csv").read_text()
-    assert tables.scores_csv(experiment) == (PUBLISHED / "tables/scores.csv").read_text()
+@pytest.fixture(scope="module")
+def published():
+    return Experiment.load(PUBLISHED / "experiment.json")
+
+
+def test_the_published_tables_follow_from_the_published_runs(published):
+    assert claims.claims_csv(published) == (PUBLISHED / "tables/claims.csv").read_text()
+    assert tables.scores_csv(published) == (PUBLISHED / "tables/scores.csv").read_text()
     preset = Experiment(config.load(PRESET), PUBLISHED)
-    assert all(preset.is_trained(run) and run in preset.runs() for run in experiment.runs())
+    assert all(preset.is_trained(run) and run in preset.runs() for run in published.runs())
 
 
-def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images():
-    experiment = Experiment.load(PUBLISHED / "experiment.json")
-    trials = experiment.runs("mnist_held_out")
-    best = min(trials, key=lambda run: results.frechet(experiment, [run], "classifier").mean)
-    assert experiment.settings(best) == experiment.config.settings("mnist_held_out", "rs_tuned")
+def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(published):
+    trials = published.runs("mnist_held_out")
+    best = min(trials, key=lambda run: results.frechet(published, [run], "classifier").mean)
+    assert published.settings(best) == published.config.settings("mnist_held_out", "rs_tuned")
 
 
 def markdown_table(page, corner):
@@ -366,36 +369,36 @@ def markdown_table(page, corner):
     return [tuple(cell.strip() for cell in line.split("|")[1:-1]) for line in (header, *body)]
 
 
-def published_fid(dataset_label, model_label):
-    experiment = Experiment.load(PUBLISHED / "experiment.json")
+def fid_text(published, dataset_label, model_label):
     runs = [
         run
-        for run in experiment.runs()
-        if experiment.dataset_label(run.dataset) == dataset_label
-        and experiment.model_label(run.model) == model_label
+        for run in published.runs()
+        if published.dataset_label(run.dataset) == dataset_label
+        and published.model_label(run.model) == model_label
     ]
-    return results.frechet(experiment, runs, "inception").text(1) if runs else ""
+    return results.frechet(published, runs, "inception").text(1) if runs else ""
 
 
-def test_the_readmes_fids_are_the_published_ones_with_their_verdicts():
+def test_the_readmes_fids_are_the_published_ones_with_their_verdicts(published):
     (_, *models), *rows = markdown_table("README.md", "FID")
-    verdicts = results.claims(Experiment.load(PUBLISHED / "experiment.json")).set_index("claim")
+    verdicts = results.claims(published).set_index("claim")
     assert rows
     for (title, *ours), (_, *theirs) in zip(rows[::2], rows[1::2], strict=True):
         dataset = title.split("**")[1]
-        assert ours == [published_fid(dataset, model) for model in models]
+        assert ours == [fid_text(published, dataset, model) for model in models]
         for model, cell in zip(models[:3], theirs, strict=False):
             claim = verdicts.loc[f"FID of {model} on {dataset.split()[0]}"]
             assert cell == f"{claim.published}, {claim.verdict.removesuffix(' at this scale')}"
 
 
-def test_the_manuals_cookbook_fids_are_the_published_ones():
+def test_the_manuals_cookbook_fids_are_the_published_ones(published):
     (_, *models), (_, *shown) = markdown_table("docs/reference.md", "MNIST, 100 epochs")
-    assert shown == [published_fid("MNIST", "RS short" if m == "RS" else m) for m in models]
+    labels = ["RS short" if model == "RS" else model for model in models]
+    assert shown == [fid_text(published, "MNIST", label) for label in labels]
 
 
-def test_the_readmes_claims_are_among_the_published_ones():
+def test_the_readmes_claims_are_among_the_published_ones(published):
     shown = set(markdown_table("README.md", "Claim")[1:])
-    rows = results.claims(Experiment.load(PUBLISHED / "experiment.json")).itertuples(index=False)
+    rows = results.claims(published).itertuples(index=False)
     assert shown
     assert shown <= {tuple(row[:4]) for row in rows}
