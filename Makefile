@@ -24,6 +24,7 @@ lint: system-packages .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check $(SNAKEFILES)
 	$(BIN)/snakemake --lint
 

@@ -1,14 +1,18 @@
 # Radon-Sobolev auto-encoders, from the download to the PDF:
 # images -> run -> samples -> features -> scores -> figures and tables -> paper
+#
+# The rules say where a step runs. rsvae.pipeline.steps says what it reads and calls.
 
+import atexit
 import sys
 
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
-from rsvae.errors import InputError
-from rsvae.report.catalogue import REQUIREMENTS, STUDIES
-from rsvae.workflow import Plan, code
+from rsvae.base.errors import InputError
+from rsvae.experiment.paths import REFERENCE
+from rsvae.pipeline.plan import Plan
+from rsvae.studies import STUDIES
 
 min_version("9.27")
 
@@ -20,29 +24,41 @@ report: "workflow/report/workflow.rst"
 
 
 try:
-    plan = Plan(config)
+    plan = Plan(config, in_a_job=not workflow.is_main_process)
 except InputError as error:
     sys.exit(f"error in the config: {error}")
 
-ROOT = plan.experiment.root
-ENV = f"{workflow.basedir}/envs/rsvae.yaml"
+paths = plan.paths
+RUN = "{dataset}/{model}/seed{seed}"
+# Snakemake would take braces in the folder's path for wildcards.
+ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
 shell.prefix(plan.shell_prefix(conda=IN_CONDA))
+atexit.register(plan.announce)  # A dry run has no `onstart`.
+
+
+def step(kind):
+    return f"rsvae step make --kind {kind} {{output:q}} 2>&1 | tee {{log:q}}"
+
+
+onstart:
+    plan.announce()
 
 
 wildcard_constraints:
     dataset="|".join(plan.config.datasets),
     model="|".join(plan.config.models),
-    network="inception|classifier|dinov2",
+    extractor=r"\w+",
     seed=r"\d+",
 
 
 rule all:
     """The paper, and a page to browse the results."""
     input:
-        ROOT / "paper.pdf",
-        ROOT / "index.html",
+        paths.product("paper.pdf"),
+        paths.product("index.html"),
+        plan.description(),
 
 
 rule fetch:

@@ -12,8 +12,8 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import duration, report, report_ratio
-from rsvae.metrics.classifier import Classifier
-from rsvae.metrics.features import Features
+from rsvae.features.classifier import Classifier
+from rsvae.features.sets import Features
 
 Command = list[str | Path]
 RSVAE = [sys.executable, "-m", "rsvae"]
@@ -42,6 +42,12 @@ def measure(*commands: Command, threads: int = 1) -> tuple[float, float]:
     return max(seconds), max(kilobytes) * 1024 / 1e9
 
 
+def call(function: str, **arguments: object) -> Command:
+    """A step's function, in a process of its own."""
+    imports = "from pathlib import PosixPath; from rsvae.base.loading import load"
+    return [sys.executable, "-c", f"{imports}; load({function!r})(**{arguments!r})"]
+
+
 def run() -> None:
     for name, command in (
         ("`rsvae --help`", [*RSVAE, "--help"]),
@@ -66,8 +72,9 @@ def _on_files(folder: Path) -> None:
         return [*RSVAE, "train", "--data", data, "--out", tempfile.mkdtemp(dir=folder), *options]
 
     def extract(data: Path) -> Command:
-        step = [*RSVAE, "step", "features", "classifier"]
-        return [*step, network, "float32", data, "60000", features]
+        files = {"weights": network, "images": data, "features": features}
+        options = {"extractor": "classifier", "count": 60_000, "precision": "float32"}
+        return call("rsvae.features.extraction:write_features", **files, **options, device="cpu")
 
     for name, command in (
         ("Five epochs", lambda data: train(data, "--epochs=5")),
@@ -84,7 +91,8 @@ def _on_files(folder: Path) -> None:
     cifar = measure(train(colour, "--epochs=1", "--set=batch_size=391"), threads=2)
     report("A job of one CIFAR-sized epoch", _cost(*cifar), "", "", "")
     Features(torch.randn(10_000, 2048), {"network": "inception"}).save(features)
-    score = measure([*RSVAE, "step", "score", features, features, folder / "s.json"], threads=2)
+    files = {"real": features, "generated": features, "score": folder / "s.json"}
+    score = measure(call("rsvae.features.scoring:write_scores", **files), threads=2)
     report("A job of all scores, 10,000×2048", _cost(*score), "", "", "")
 
 

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import Work
-from rsvae import config
+from rsvae.base.downloads import fetch
 from rsvae.data import load_images
 from rsvae.data.datasets import DATASETS
-from rsvae.data.download import fetch
-from rsvae.models import networks
+from rsvae.experiment import config
+from rsvae.models.conv import Crop
+from rsvae.models.dense import dense
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 DATA_DIRS = [*map(Path, filter(None, os.environ.get("RSVAE_DATA_DIRS", "").split(os.pathsep)))]
@@ -56,7 +57,7 @@ def usual_mnist_epoch() -> Work:
         for file in (fetch(published, DATA_DIRS) for published in DATASETS["mnist"]):
             (raw / file.stem).write_bytes(gzip.decompress(file.read_bytes()))
         dataset = datasets.MNIST(root, transform=transforms.ToTensor())
-    trunk, decoder = networks.dense((1, 28, 28), 8)
+    trunk, decoder = dense((1, 28, 28), 8)
     loader = torch.utils.data.DataLoader(dataset, batch_size=469, shuffle=True)
     return plain_epoch(nn.Sequential(trunk, nn.Linear(200, 8)), decoder, loader, 8)
 
@@ -75,8 +76,8 @@ def default_layout_epoch(count: int) -> Work:
     )
     decoder = nn.Sequential(
         *(*stack(nn.Linear(64, 128), nn.Linear(128, 8192)), nn.Unflatten(1, (32, 16, 16))),
-        *(*stack(nn.ConvTranspose2d(32, 32, 2)), networks.Crop(16, 16)),
-        *(*stack(nn.ConvTranspose2d(32, 32, 2)), networks.Crop(16, 16)),
+        *(*stack(nn.ConvTranspose2d(32, 32, 2)), Crop(16, 16)),
+        *(*stack(nn.ConvTranspose2d(32, 32, 2)), Crop(16, 16)),
         *(*stack(nn.ConvTranspose2d(32, 32, 3, 2)), nn.Conv2d(32, 3, 2)),
     )
     batches = [(batch / 255, None) for batch in cifar_sized(count).split(391)]
@@ -91,7 +92,7 @@ def pythae_epoch(name: str) -> Work:
     from pythae.models.nn import BaseDecoder, BaseEncoder
 
     logging.disable(logging.WARNING)
-    trunk, layers = networks.dense((1, 28, 28), 8)
+    trunk, layers = dense((1, 28, 28), 8)
 
     class Encoder(BaseEncoder):  # type: ignore[misc]
         def __init__(self) -> None:

@@ -12,11 +12,10 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, race, report, report_ratio
-from rsvae import runtime
-from rsvae.data.arrays import open_arrays
+from rsvae.base import runtime
+from rsvae.features.extraction import Extractor
+from rsvae.features.weights import locate
 from rsvae.metrics import frechet_distance
-from rsvae.metrics.features import Extractor
-from rsvae.pretrained import locate
 
 IMAGES, ROUNDS = 100, 4
 
@@ -38,7 +37,7 @@ def accumulating(extract: Any) -> Work:
 
 def our_features(precision: str) -> Work:
     extract = Extractor("inception", weights(), runtime.prepare(), precision)
-    return accumulating(lambda x: extract(open_arrays("", {"": x.numpy()}, {}, None)).values)
+    return accumulating(lambda x: extract([x.numpy()], len(x)).values)
 
 
 def pytorch_fid_features() -> Work:
@@ -70,7 +69,7 @@ def on_normal_features(distance: Any) -> Work:
 
 def run() -> None:
     own = (partial(our_features, precision) for precision in ("float32", "bfloat16"))
-    (ours, a), (halved, c), (peer, b) = race(*own, pytorch_fid_features, rounds=ROUNDS)
+    (ours, a), (in_bfloat16, c), (peer, b) = race(*own, pytorch_fid_features, rounds=ROUNDS)
     report_ratio(f"Inception features of {IMAGES} images", ours, "pytorch-fid", peer)
     gap = np.linalg.norm(a - b, axis=1) / np.linalg.norm(b, axis=1)
     report(f"Features of {len(a)} test images", "", "pytorch-fid", "", f"within {gap.max():.0e}")
@@ -78,11 +77,11 @@ def run() -> None:
     peer_fid = matrix_root_distance(*np.split(b.astype(np.float64), 2))
     outcome = f"within {abs(fid / peer_fid - 1):.0e}"
     report("FID between their halves", f"{fid:.4f}", "pytorch-fid", f"{peer_fid:.4f}", outcome)
-    report_ratio(f"bfloat16 features of {IMAGES} images", halved, "float32", ours)
+    report_ratio(f"bfloat16 features of {IMAGES} images", in_bfloat16, "float32", ours)
     moved = np.linalg.norm(c - a, axis=1) / np.linalg.norm(a, axis=1)
     outcome = f"features move by {moved.min():.1%} to {moved.max():.1%}"
-    halved_fid = frechet_distance(*np.split(c, 2))
-    report("The same FID in bfloat16", f"{halved_fid:.4f}", "float32", f"{fid:.4f}", outcome)
+    bfloat16_fid = frechet_distance(*np.split(c, 2))
+    report("The same FID in bfloat16", f"{bfloat16_fid:.4f}", "float32", f"{fid:.4f}", outcome)
 
     distances = frechet_distance, matrix_root_distance
     (ours, _), (peer, _) = race(*(partial(on_normal_features, d) for d in distances), rounds=2)

@@ -6,7 +6,8 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, duration, race, report, report_ratio, seconds_of
-from rsvae import config, runtime
+from rsvae.base import runtime
+from rsvae.experiment import config
 from rsvae.training.loop import Training
 
 MNIST_EPOCH_FLOP = 153e9

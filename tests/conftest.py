@@ -20,13 +20,18 @@ def _private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def _plain_process(monkeypatch):
+    """A command that runs within the tests' process leaves its arithmetic alone."""
+    from rsvae.base import devices, runtime
+
+    monkeypatch.setattr(runtime, "prepare", devices.choose)
+
+
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs `rsvae` in this process. Returns its output, or the line that it exits with."""
-    from rsvae import runtime
     from rsvae.cli import main
-
-    monkeypatch.setattr(runtime, "prepare", runtime.choose_device)
 
     def call(*arguments, ok=True):
         monkeypatch.setattr("sys.argv", ["rsvae", *map(str, arguments)])
@@ -50,7 +55,7 @@ def weights(tmp_path_factory):
         return Path(real)
     import torch
 
-    from rsvae.metrics import inception
+    from rsvae.features import inception
 
     torch.manual_seed(0)
     network = inception.untrained()
@@ -77,4 +82,6 @@ def working_copy(tmp_path_factory):
     (packages / "sitecustomize.py").write_text(NO_COLLECTION)
     env = {"PYTHONPATH": str(packages)}
     run("rsvae", "init", folder, env=env)
-    return SimpleNamespace(packages=packages, folder=folder, run=partial(run, cwd=folder, env=env))
+    return SimpleNamespace(
+        packages=packages, folder=folder, env=env, run=partial(run, cwd=folder, env=env)
+    )

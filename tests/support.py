@@ -23,7 +23,7 @@ def blobs(count, shape=(1, 16, 16), seed=0):
     return (255 * tints * np.exp(-squares / 0.04)).astype(np.uint8)
 
 
-def run(*command, cwd=None, env=None, ok=True):
+def run(*command, cwd=None, env=None, ok=True, input=""):
     """A command's output, with what it wrote to stderr. It must succeed, or fail if not `ok`."""
     done = subprocess.run(
         [str(part) for part in command],
@@ -31,6 +31,7 @@ def run(*command, cwd=None, env=None, ok=True):
         env=ENVIRONMENT | (env or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        input=input,
         text=True,
     )
     assert (done.returncode == 0) == ok, done.stdout[-6000:]

@@ -77,7 +77,7 @@ def test_help_and_the_workflows_plan_load_no_torch():
     program = """
 import sys, rsvae.cli
 assert not {"torch", "numpy", "pydantic"} & set(sys.modules)
-import rsvae.workflow, rsvae.report.status
+import rsvae.pipeline.plan, rsvae.pipeline.status
 assert not {"torch", "pandas", "matplotlib"} & set(sys.modules)
 import rsvae.report.paper, rsvae.report.page, rsvae.report.figures.sheets
 assert "torch" not in sys.modules
@@ -88,9 +88,9 @@ rsvae.cli.app(["--help"])
 
 def test_only_the_commands_flush_subnormal_floats():
     program = """
-import torch, rsvae.training.run, rsvae.runtime
+import torch, rsvae.training.runs, rsvae.base.runtime
 print((torch.tensor(1e-37) / 100).item() > 0, end=" ")
-rsvae.runtime.prepare("cpu")
+rsvae.base.runtime.prepare("cpu")
 print((torch.full((10**6,), 1e-37) / 100).any().item())
 """
     assert run(sys.executable, "-c", program, env={"OMP_NUM_THREADS": "2"}).split() == [

@@ -5,10 +5,10 @@ import json
 import pytest
 from support import REPOSITORY
 
-from rsvae import config
-from rsvae.errors import InputError
-from rsvae.report import published
-from rsvae.settings import Settings
+from rsvae.base.errors import InputError
+from rsvae.experiment import config
+from rsvae.experiment.settings import Settings
+from rsvae.report import original
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def load(tmp_path):
 
 def test_the_shipped_config_is_the_papers_protocol():
     shipped = config.load()
-    assert (shipped.epochs, shipped.samples) == (published.EPOCHS, published.SAMPLES)
-    for dataset, of_dataset in published.DATASET_PROTOCOL.items():
-        for model, of_model in published.MODEL_PROTOCOL.items():
+    assert (shipped.epochs, shipped.samples) == (original.EPOCHS, original.SAMPLES)
+    for dataset, of_dataset in original.DATASET_PROTOCOL.items():
+        for model, of_model in original.MODEL_PROTOCOL.items():
             assert shipped.settings(dataset, model) == Settings(**of_dataset, **of_model)
 
 

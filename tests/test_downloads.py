@@ -16,23 +16,32 @@ import numpy as np
 import pytest
 from support import blobs
 
-from rsvae.data import datasets, download, load_images, open_images
-from rsvae.data.download import Published, fetch
+from rsvae.base import downloads as download
+from rsvae.base.downloads import Download, fetch
+from rsvae.base.errors import InputError
+from rsvae.data import datasets, load_images, load_labels, open_images
 from rsvae.data.prepare import random_image_error
-from rsvae.errors import InputError
 
-CONTENT = bytes(range(256)) * 1000
+CONTENT = np.random.default_rng(0).bytes(2**18)
 
 
 class Mirror(BaseHTTPRequestHandler):
+    """`ranges` sends what is asked for, but fails as the server's list of `faults` says."""
+
     def do_GET(self):
         kind = self.path.split("/")[1]
         self.server.asked.append(kind)
-        if kind == "forbidden":
-            self.send_error(403)
+        start = 0
+        if kind == "ranges":
+            start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=")[:-1])
+            self.server.starts.append(start)
+            kind = self.server.faults.pop(0) if self.server.faults else "good"
+        if kind == "forbidden" or start >= len(self.server.body):
+            self.send_error(403 if kind == "forbidden" else 416)
             return
-        body = b"<html>log in</html>" if kind == "html" else self.server.body
-        self.send_response(200)
+        body = b"<html>log in</html>" if kind == "html" else self.server.body[start:]
+        self.send_response(206 if start and kind != "html" else 200)
+        self.send_header("Content-Type", "text/html" if kind == "html" else "application/gzip")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2])
@@ -51,7 +60,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr(download, "cache_dir", lambda: tmp_path / "cache")
     monkeypatch.setattr(download, "TIMEOUT", 0.5)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.body, server.asked = CONTENT, []
+        server.body, server.asked, server.faults, server.starts = CONTENT, [], [], []
         server.mirrors = lambda *kinds: tuple(
             f"http://127.0.0.1:{server.server_port}/{k}/" for k in kinds
         )
@@ -62,13 +71,44 @@ def server(tmp_path, monkeypatch):
 
 def published(server, *kinds):
     checksum = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
-    return Published("file.bin", server.mirrors(*kinds), ("set",), checksum)
+    return Download("file.bin", server.mirrors(*kinds), ("set",), checksum)
 
 
 def test_bad_mirrors_give_way_to_the_next(server):
     kinds = ["stalls", "forbidden", "html", "cut", "good"]
     assert fetch(published(server, *kinds)).read_bytes() == CONTENT
-    assert server.asked == kinds
+    # A mirror that sent something is asked for the rest, until that brings nothing more.
+    assert server.asked == ["stalls", "stalls", "forbidden", "html", "cut", "cut", "good"]
+    assert not list(download.cache_dir().rglob("*.part"))
+
+
+def test_a_download_goes_on_from_where_it_stalled_and_shows_progress(server, monkeypatch, capsys):
+    monkeypatch.setattr("rsvae.base.progress.SECONDS_BETWEEN_LINES", 0)
+    server.faults = ["stalls", "cut"]
+    assert fetch(published(server, "ranges")).read_bytes() == CONTENT
+    assert server.starts == [0, 2**17, 2**17 + 2**16]
+    assert f"file.bin {2**17 + 2**16}/{2**18}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fault", ["forbidden", "html"])
+def test_the_next_command_goes_on_too(server, fault):
+    server.faults = ["cut", fault]
+    with pytest.raises(InputError, match="Run again to go on"):
+        fetch(published(server, "ranges"))
+    assert fetch(published(server, "ranges")).read_bytes() == CONTENT
+    assert server.starts == [0, 2**17, 2**17]
+
+
+@pytest.mark.parametrize(
+    ("left", "starts"),
+    [(CONTENT, [2**18]), (b"wrong", [5, 0]), (CONTENT + b"!", [2**18 + 1, 0])],
+    ids=["whole", "wrong", "too long"],
+)
+def test_what_an_earlier_command_left_is_verified(server, tmp_path, left, starts):
+    (tmp_path / "cache/set").mkdir(parents=True)
+    (tmp_path / "cache/set/file.bin.0.part").write_bytes(left)
+    assert fetch(published(server, "ranges")).read_bytes() == CONTENT
+    assert server.starts == starts
 
 
 def test_without_a_good_mirror_the_error_says_where_to_put_the_file(server, tmp_path):
@@ -127,7 +167,22 @@ def test_cifar10_in_its_official_format(server, monkeypatch):
     np.testing.assert_array_equal(load_images("cifar10:test", data_dirs=[]), images[8:])
 
 
-def test_a_cifar10_archive_with_another_checksum_is_never_unpickled(server, monkeypatch, tmp_path):
+def test_cifar10_as_torchvision_leaves_it(server, monkeypatch, tmp_path):
+    images, listed = blobs(12, (3, 32, 32)), []
+    (tmp_path / "cifar-10-batches-py").mkdir()
+    for number, file in enumerate(datasets.CIFAR_BATCHES):
+        batch = {"data": images.reshape(6, 2, -1)[number], "labels": [number, 0]}
+        (tmp_path / "cifar-10-batches-py" / file.name).write_bytes(content := pickle.dumps(batch))
+        listed.append(replace(file, checksum=f"md5:{hashlib.md5(content).hexdigest()}"))
+    monkeypatch.setattr(datasets, "CIFAR_BATCHES", listed)
+    archive = replace(datasets.DATASETS["cifar10"][0], mirrors=server.mirrors("good"))
+    monkeypatch.setitem(datasets.DATASETS, "cifar10", [archive])
+    np.testing.assert_array_equal(load_images("cifar10", data_dirs=[tmp_path]), images[:10])
+    assert load_labels("cifar10:test", data_dirs=[tmp_path]).tolist() == [5, 0]
+    assert server.asked == []
+
+
+def test_cifar10_with_another_checksum_is_never_unpickled(server, monkeypatch, tmp_path, capsys):
     class Marker:
         def __reduce__(self):
             return Path.touch, (tmp_path / "ran",)
@@ -136,8 +191,11 @@ def test_a_cifar10_archive_with_another_checksum_is_never_unpickled(server, monk
     local = replace(datasets.DATASETS["cifar10"][0], mirrors=server.mirrors("good"))
     monkeypatch.setitem(datasets.DATASETS, "cifar10", [local])
     (tmp_path / local.name).write_bytes(server.body)
+    for file in datasets.CIFAR_BATCHES:
+        (tmp_path / file.name).write_bytes(pickle.dumps(Marker()))
     with pytest.raises(InputError, match="wrong checksum"):
         load_images("cifar10", data_dirs=[tmp_path])
+    assert "data_batch_1 (wrong checksum)" in capsys.readouterr().err
     assert not (tmp_path / "ran").exists()
 
 
@@ -152,6 +210,10 @@ def test_the_addresses_are_torchvisions():
         CIFAR10.url,
         f"md5:{CIFAR10.tgz_md5}",
     )
+    assert [(file.folders[0], file.name, file.checksum) for file in datasets.CIFAR_BATCHES] == [
+        (CIFAR10.base_folder, name, f"md5:{md5}")
+        for name, md5 in CIFAR10.train_list + CIFAR10.test_list
+    ]
 
 
 @pytest.mark.skipif(

@@ -8,18 +8,18 @@ import pytorch_fid.inception
 import torch
 from support import blobs
 
-from rsvae.data.arrays import open_arrays
-from rsvae.errors import InputError
-from rsvae.files import sha256
-from rsvae.metrics import classifier, frechet_distance
-from rsvae.metrics.features import Extractor
-from rsvae.pretrained import INCEPTION
+from rsvae.base.errors import InputError
+from rsvae.base.files import sha256
+from rsvae.features import classifier
+from rsvae.features.extraction import Extractor
+from rsvae.features.weights import INCEPTION
+from rsvae.metrics import frechet_distance
 
 CPU = torch.device("cpu")
 
 
-def collection(images):
-    return open_arrays("test", {"": images}, {}, None)
+def whole(images):
+    return [images], len(images)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_features_and_fid_equal_pytorch_fids(weights, extract, monkeypatch):
     images = blobs(10, (3, 32, 40))
     with torch.no_grad():
         peer = pytorch_fid.inception.InceptionV3().eval()(torch.tensor(images) / 255)[0].flatten(1)
-    ours = extract(collection(images)).values
+    ours = extract(*whole(images)).values
     assert (ours - peer).norm() < 1e-5 * peer.norm()
     assert frechet_distance(*ours.chunk(2)) == pytest.approx(
         frechet_distance(*peer.chunk(2)), rel=1e-3
@@ -44,10 +44,10 @@ def test_features_and_fid_equal_pytorch_fids(weights, extract, monkeypatch):
 
 def test_batch_size_and_colour_copies_change_nothing(extract, monkeypatch):
     grey = blobs(3)
-    expected = extract(collection(grey)).values
+    expected = extract(*whole(grey)).values
     monkeypatch.setattr(extract, "batch_size", 2)
     assert (
-        extract(collection(grey.repeat(3, axis=1))).values - expected
+        extract(*whole(grey.repeat(3, axis=1))).values - expected
     ).norm() < 1e-5 * expected.norm()
 
 
@@ -88,7 +88,7 @@ def test_dinov2_from_a_folder_equals_transformers_own_pipeline(tmp_path):
     prepare = BitImageProcessor(image_mean=IMAGENET_DEFAULT_MEAN, image_std=IMAGENET_DEFAULT_STD)
     images = blobs(3, (3, 32, 32))
     pixels = prepare([Image.fromarray(x.transpose(1, 2, 0)) for x in images], return_tensors="pt")
-    ours = Extractor("dinov2", tmp_path, CPU)(collection(images)).values
+    ours = Extractor("dinov2", tmp_path, CPU)(*whole(images)).values
     # The peer rounds to 8 bits after resizing.
     torch.testing.assert_close(ours, peer(**pixels).pooler_output, atol=0.02, rtol=0)
 
@@ -103,12 +103,10 @@ def test_the_classifier_learns_and_its_features_tell_laws_apart(tmp_path, task):
     assert record["task"] == task
     assert record["training_accuracy"] > 0.9
     extract = Extractor("classifier", tmp_path / "c.safetensors", CPU)
-    a, b, dim = (
-        extract(collection(x)).values for x in (images[:300], images[300:], images[300:] // 2)
-    )
+    a, b, dim = (extract(*whole(x)).values for x in (images[:300], images[300:], images[300:] // 2))
     assert frechet_distance(a, dim) > 10 * frechet_distance(a, b)
     halved = Extractor("classifier", tmp_path / "c.safetensors", CPU, "bfloat16")(
-        collection(images[:300])
+        *whole(images[:300])
     )
     assert halved.origin["precision"] == "bfloat16"
     assert 0 < (halved.values - a).norm() < 0.05 * a.norm()

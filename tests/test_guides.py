@@ -64,7 +64,7 @@ def test_the_snakemake_report_has_captions(printed, working_copy):
 
 def test_editing_the_users_file_trains_that_model_alone(printed, working_copy):
     with (working_copy.folder / "moments.py").open("a") as file:
-        file.write("# edited\n")
+        file.write("edited = True\n")
     plan = working_copy.run("snakemake", "--dry-run", *PRESET)
     assert re.findall(r"output: results/photos/runs/(\S+)/weights", plan) == [
         "photos/moments/seed0"
@@ -81,15 +81,18 @@ def test_the_commands_write_what_they_say(printed, working_copy):
     assert float(printed["commands"]) > 0
 
 
-def test_the_distance_example_makes_codes_normal():
-    import torch
-
-    torch.manual_seed(0)
-    ((_, code),), names = blocks("distances"), {}
-    exec(code, names)
-    codes = names["encoder"](names["data"]).detach()
-    assert codes.mean(0).abs().max() < 0.1
-    assert (codes.T.cov() - torch.eye(4)).abs().max() < 0.15
+def test_an_objective_is_its_file_and_one_entry(printed, working_copy):
+    ((_, code),), package = blocks("code"), working_copy.packages / "rsvae"
+    (package / re.match("# src/rsvae/(.*)", code)[1]).write_text(code)
+    entry = re.search(r'    "denoising".*\n', (REPOSITORY / "docs/code.md").read_text())[0]
+    table = package / "experiment/parts.py"
+    table.write_text(table.read_text().replace("OBJECTIVES = {\n", "OBJECTIVES = {\n" + entry))
+    models = ["models=[rs, noisy]", "model_settings={noisy: {base: rs, objective: denoising}}"]
+    output = working_copy.run("snakemake", "-c2", "table1", *PRESET, "--config", *models)
+    assert set(re.findall(r"runs/photos/(\w+)/seed0: epoch", output)) == {"noisy"}
+    table1 = (working_copy.folder / "results/photos/tables/table1.tex").read_text()
+    scores = dict(re.findall(r"(RS|noisy) & 15 & 1 & ([\d.]+)", table1))
+    assert scores["RS"] != scores["noisy"]
 
 
 def test_the_docs_links_lead_somewhere():

@@ -9,10 +9,9 @@ import pytest
 from PIL import ExifTags, Image
 from support import blobs
 
+from rsvae.base.errors import InputError
 from rsvae.data import load_images, open_images
 from rsvae.data.prepare import random_image_error
-from rsvae.data.sources import fingerprint
-from rsvae.errors import InputError
 
 
 def save(path, picture, **options):
@@ -219,15 +218,6 @@ def test_data_too_large_for_memory_is_refused_before_it_is_read(tmp_path, monkey
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**9))
     with pytest.raises(InputError, match=r"needs 5.0 GB of memory and 1.0 GB are free"):
         load_images(tmp_path, 50_000)
-
-
-def test_the_fingerprint_follows_nested_images_only(tmp_path):
-    save(tmp_path / "deep/a.png", 0)
-    before = fingerprint(str(tmp_path))
-    (tmp_path / "notes.txt").touch()
-    assert fingerprint(str(tmp_path)) == before
-    save(tmp_path / "deep/b.png", 0)
-    assert fingerprint(str(tmp_path)) != before
 
 
 def test_random_image_error_is_the_mean_over_all_pairs(tmp_path):

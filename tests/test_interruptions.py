@@ -13,7 +13,7 @@ import json, os, random, resource, signal, sys, time
 from pathlib import Path
 import torch._dynamo
 from rsvae.cli import main
-import rsvae.training.run
+import rsvae.training.runs
 
 model = sys.argv[1]
 random.seed(0)

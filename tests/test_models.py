@@ -8,15 +8,16 @@ import torch
 from support import blobs
 from torch import nn
 
-from rsvae import config, load_run
+from rsvae import load_run
+from rsvae.base.errors import InputError
+from rsvae.base.loading import load
 from rsvae.distances import radon_sobolev
-from rsvae.errors import InputError
-from rsvae.models import networks
+from rsvae.experiment import config
+from rsvae.experiment.settings import Architecture
+from rsvae.models import conv
 from rsvae.models.model import Model
-from rsvae.models.table import OBJECTIVES
-from rsvae.settings import Architecture
 from rsvae.training.loop import Training
-from rsvae.training.run import train
+from rsvae.training.runs import train
 
 CONFIG = config.load()
 CPU = torch.device("cpu")
@@ -56,7 +57,7 @@ def test_it_saves_samples_and_resumes_to_the_same_bits(name, shape, tmp_path):
     data = images(28, shape)
     for folder, epochs in (("whole", 3), ("parts", 2), ("parts", 3)):
         settings = CONFIG.settings(None, name, batch_size=8, epochs=epochs, schedule="constant")
-        train(settings, data, data[:6], tmp_path / folder, device=CPU)
+        train(settings, data.numpy(), data[:6].numpy(), tmp_path / folder, device="cpu")
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     assert (whole / "weights.safetensors").read_bytes() == (
         parts / "weights.safetensors"
@@ -90,7 +91,7 @@ def test_a_loss_keeps_to_its_device_and_shows_no_value_to_the_host(name, monkeyp
     """The meta device takes a GPU's code paths and holds no values, so reading one would fail."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
     settings, data = CONFIG.settings(None, name), torch.empty(100, 3, 16, 16, device="meta")
-    objective = OBJECTIVES[settings.objective](Model(settings, (3, 16, 16)), settings).to("meta")
+    objective = load(settings.objective_code)(Model(settings, (3, 16, 16)), settings).to("meta")
     for loss in [objective.loss, *[objective.critic_loss] * settings.has_critic]:
         loss(data).backward()
     assert any(parameter.grad is not None for parameter in objective.model.parameters())
@@ -151,14 +152,14 @@ def test_other_sizes_are_refused(shape):
 @pytest.mark.parametrize(
     "layer",
     [
-        networks.SizeKeeping(3, 5, 2),
-        networks.Enlarging(3, 5, 3, 2),
-        networks.Enlarging(3, 5, 4, 2, 1),
+        conv.SizeKeeping(3, 5, 2),
+        conv.Enlarging(3, 5, 3, 2),
+        conv.Enlarging(3, 5, 4, 2, 1),
     ],
 )
 def test_the_faster_layers_are_torchs_transposed_convolutions(layer):
     maps = torch.randn(2, 3, 6, 7)
     expected = nn.ConvTranspose2d.forward(layer, maps)
-    if isinstance(layer, networks.SizeKeeping):
+    if isinstance(layer, conv.SizeKeeping):
         expected = expected[..., :6, :7]
     torch.testing.assert_close(layer(maps), expected)

@@ -7,12 +7,13 @@ import torch
 from support import blobs
 from torch import distributions, nn
 
-from rsvae import config, distances
-from rsvae.models.costs import cost_of
+from rsvae import distances
+from rsvae.base.loading import load
+from rsvae.experiment import config
+from rsvae.experiment.settings import Settings
 from rsvae.models.model import Model
-from rsvae.models.table import OBJECTIVES
-from rsvae.models.wgan import gradient_penalty
-from rsvae.settings import Settings
+from rsvae.objectives.costs import cost_of
+from rsvae.objectives.wgan import gradient_penalty
 
 CONFIG = config.load()
 IMAGES = torch.tensor(blobs(64)) / 255
@@ -21,7 +22,7 @@ IMAGES = torch.tensor(blobs(64)) / 255
 def objective_of(name, **changes):
     torch.manual_seed(0)
     settings = CONFIG.settings(None, name, **changes)
-    return OBJECTIVES[settings.objective](Model(settings, (1, 16, 16)), settings)
+    return load(settings.objective_code)(Model(settings, (1, 16, 16)), settings)
 
 
 def train_critic(objective, draw, steps, rate=1e-3):

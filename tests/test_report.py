@@ -1,7 +1,6 @@
 """Tables, verdicts and the paper, from result files whose right answers are known."""
 
 import io
-import os
 import re
 import shutil
 
@@ -11,17 +10,20 @@ import pytest
 import scipy.stats
 from support import REPOSITORY, blobs, pdf_text
 
-from rsvae import config, files, runtime, steps
-from rsvae.errors import InputError
-from rsvae.experiment import Experiment, Run
-from rsvae.report import claims, paper, reference, results, tables, tuning
-from rsvae.report.catalogue import STUDIES, catalogue, compared_runs
+from rsvae.base import devices, files, runtime
+from rsvae.base.errors import InputError
+from rsvae.base.loading import load
+from rsvae.experiment import config, records
+from rsvae.experiment.paths import Paths, Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import metric_name
+from rsvae.pipeline import publish, steps
+from rsvae.report import claims, page, paper, results, selection, tables, tuning
+from rsvae.report.catalogue import catalogue
 from rsvae.report.figures import sheets, style, sweep
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape
-from rsvae.score_names import metric_name
-from rsvae.studies import distance_costs
-from rsvae.training import checkpoints
+from rsvae.studies import STUDIES, distance_costs
 
 WAVE = np.sin(np.arange(101) * 2.0)
 PRESET = REPOSITORY / "workflow/presets/reference.yaml"
@@ -33,9 +35,9 @@ def studies(tmp_path_factory):
     folder = tmp_path_factory.mktemp("studies")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(distance_costs, "DIMENSIONS", (2, 4))
-        patch.setattr(runtime, "prepare", runtime.choose_device)
+        patch.setattr(runtime, "prepare", devices.choose)
         for name in STUDIES:
-            steps.study(name, folder / f"{name}.csv")
+            load(f"rsvae.studies.{name}:run")().to_csv(folder / f"{name}.csv", index=False)
     return folder
 
 
@@ -48,8 +50,8 @@ def made_up(tmp_path, studies):
     ):
         values = config.load(*presets).model_dump(exclude_unset=True)
         values |= {"datasets": ["mnist"], "models": [*fid], "seeds": [0]} | changes
-        experiment = Experiment(config.parse(values), tmp_path / folder)
-        shutil.copytree(studies, experiment.root / "studies")
+        experiment = Experiment(config.parse(values), Paths(tmp_path / folder))
+        shutil.copytree(studies, experiment.paths.root / "studies")
         for run in experiment.runs():
             write_run(experiment, run, (curves or {}).get(run.model, {}), images)
         for run in experiment.runs() + experiment.floors():
@@ -58,13 +60,15 @@ def made_up(tmp_path, studies):
                 scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
                 origin = {"weights_sha256": weights * 32, "precision": "float32"}
                 record = {"scores": scores, "samples": experiment.config.samples}
-                files.write_json(experiment.score_file(run, network), record | {"features": origin})
+                files.write_json(
+                    experiment.paths.score(network, run), record | {"features": origin}
+                )
         for dataset in experiment.datasets:
             counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
             summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
-            files.write_json(experiment.summary_file(dataset), summary)
+            files.write_json(experiment.paths.summary(dataset), summary)
             classifier = {"task": "labels", "training_accuracy": 0.9}
-            files.write_json(experiment.classifier_file(dataset), classifier)
+            files.write_json(experiment.paths.classifier_record(dataset), classifier)
         return experiment
 
     return make
@@ -73,8 +77,8 @@ def made_up(tmp_path, studies):
 def write_run(experiment, run, curves, images):
     settings = experiment.settings(run)
     record = {"settings": settings.model_dump(), "data_sha256": images, "latent_dim": 8}
-    record |= {"key": checkpoints.key_of(settings, images), "device": "cpu", "threads": 1}
-    files.write_json(experiment.run_file(run, "run.json"), record)
+    record |= {"format_version": 1, "code": {}, "device": "cpu", "threads": 1}
+    files.write_json(experiment.paths.record(run), record)
     epochs = [1, *range(5, settings.epochs + 1, 5)]
     names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
     columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
@@ -83,9 +87,8 @@ def write_run(experiment, run, curves, images):
     arrays = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
     if settings.encoder == "none":
         trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
-    trace.to_csv(experiment.run_file(run, "trace.csv"), index=False)
-    np.savez(experiment.run_file(run, "sheets.npz"), **arrays)
-    os.utime(experiment.run_file(run, "run.json"), (0, 0))
+    trace.to_csv(experiment.paths.trace(run), index=False)
+    np.savez(experiment.paths.sheets(run), **arrays)
 
 
 def claim(experiment, text):
@@ -109,14 +112,14 @@ def test_a_winner_needs_intervals_that_do_not_meet(a, b, best):
 
 def test_table_1_has_means_intervals_and_the_published_values(made_up):
     experiment = made_up({"rs": [20, 21, 22], "sw": [40, 41, 42]}, seeds=[0, 1, 2])
-    table = tables.table1(experiment, compared_runs(experiment, "mnist"))
+    table = tables.table1(experiment, selection.compared(experiment, "mnist"))
     assert re.search(r"RS & 500 & 3 & \\textbf\{21\.0.*2\.5\} & 29 ", table)
     assert re.search(r"SW & 500 & 3 & 41\.0.*2\.5 & 30 ", table)
 
 
 def test_rs_cut_short_stands_beside_the_cookbook_and_not_in_table_1(made_up):
     experiment = made_up({"rs": [20, 21, 22], "rs_short": 33, "vae": 44}, presets=[PRESET])
-    assert [run.model for run in compared_runs(experiment, "mnist")] == ["rs"]
+    assert [run.model for run in selection.compared(experiment, "mnist")] == ["rs"]
     table = tables.models_table(experiment)
     assert re.search(r"100 epochs.*\nRS short & 1 & 33\.0.*\nVAE & 1 & 44\.0", table)
 
@@ -193,9 +196,9 @@ def test_an_oscillation_is_the_standard_deviation_of_independent_jitter():
 )
 def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
     experiment = made_up(dict.fromkeys(models, 50), datasets=[dataset], epochs=5)
-    experiment.save(experiment.root / "experiment.json")
-    reference.build(experiment.root, REPOSITORY / "paper")
-    text = pdf_text(experiment.root / "paper.pdf")
+    experiment.save(experiment.paths.root / "experiment.json")
+    publish.build(experiment.paths, REPOSITORY / "paper")
+    text = pdf_text(experiment.paths.root / "paper.pdf")
     assert sorted(map(int, re.findall(r"Figure (\d+):", text))) == figures
     assert "??" not in text
     assert "local copy of the weights" in text
@@ -228,40 +231,51 @@ def test_a_model_keeps_its_colour_whatever_the_order_of_the_config(made_up):
     assert len({style.line_of(reordered, model)["color"] for model in entries}) == len(entries)
 
 
-def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path):
+@pytest.fixture
+def merge_finished(monkeypatch):
+    """Made-up runs have no receipts. Here one counts as scored if its files are there."""
+
+    def states(experiment):
+        return dict.fromkeys(steps.train(experiment), (0, "scored"))
+
+    monkeypatch.setattr(publish.status, "states", states)
+    return lambda source, target: publish.merge(source, target)[0]
+
+
+def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path, merge_finished):
     first = made_up({"rs": 29, "sw": 30}, folder="first")
-    target = Experiment(first.config, tmp_path / "reference")
-    first.score_file(Run("mnist", "sw", 0), "inception").unlink()
-    assert reference.merge(first, target) == [Run("mnist", "rs", 0)]
-    before = {path: path.read_bytes() for path in target.root.rglob("*.*")}
+    target = Experiment(first.config, Paths(tmp_path / "reference"))
+    first.paths.score("inception", Run("mnist", "sw", 0)).unlink()
+    assert merge_finished(first, target) == [Run("mnist", "rs", 0)]
+    before = {path: path.read_bytes() for path in target.paths.root.rglob("*.*")}
     with pytest.raises(InputError, match=r"differs from the preset .* in epochs"):
-        reference.merge(made_up({"sw": 30}, folder="short", epochs=5), target)
+        merge_finished(made_up({"sw": 30}, folder="short", epochs=5), target)
     with pytest.raises(InputError, match="other images"):
-        reference.merge(made_up({"sw": 30}, folder="other", images="another hash"), target)
+        merge_finished(made_up({"sw": 30}, folder="other", images="another hash"), target)
     elsewhere = {"mnist": first.config.data("mnist").model_dump() | {"source": "digits.npy"}}
     elsewhere["mnist"] |= {"network": "dense", "latent_dim": 8}
     with pytest.raises(InputError, match=r"differs from the preset .* in source$"):
-        reference.merge(made_up({"sw": 30}, folder="moved", dataset_settings=elsewhere), target)
-    assert before == {path: path.read_bytes() for path in target.root.rglob("*.*")}
+        merge_finished(made_up({"sw": 30}, folder="moved", dataset_settings=elsewhere), target)
+    assert before == {path: path.read_bytes() for path in target.paths.root.rglob("*.*")}
     second = made_up({"sw": 30}, folder="second")
-    second.score_file(second.floors()[0], "inception").unlink()
-    second.study_file("distance_costs").write_text("timed on another machine")
-    assert reference.merge(second, target) == [Run("mnist", "sw", 0)]
+    second.paths.score("inception", second.floors()[0]).unlink()
+    second.paths.study("distance_costs").write_text("timed on another machine")
+    assert merge_finished(second, target) == [Run("mnist", "sw", 0)]
     assert results.study(target, "distance_costs").equals(results.study(first, "distance_costs"))
-    merged = Experiment.load(target.root / "experiment.json")
+    merged = Experiment.load(target.paths.root / "experiment.json")
     assert (merged.runs(), merged.floors()) == (first.runs(), first.floors())
 
 
-def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path):
-    target = Experiment(config.load(PRESET), tmp_path / "reference")
+def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path, merge_finished):
+    target = Experiment(config.load(PRESET), Paths(tmp_path / "reference"))
 
     def merge(folder, *models, weights):
         source = made_up(dict.fromkeys(models, 5), presets=[PRESET], folder=folder, weights=weights)
-        source.score_file(source.floor("mnist"), "classifier").unlink(missing_ok=True)
-        return reference.merge(source, target)
+        source.paths.score("classifier", source.floor("mnist")).unlink(missing_ok=True)
+        return merge_finished(source, target)
 
-    reference.merge(made_up({"rs_lambda1": 5}, presets=[PRESET], weights="aa"), target)
-    floor = target.score_file(target.floor("mnist"), "classifier")
+    merge_finished(made_up({"rs_lambda1": 5}, presets=[PRESET], weights="aa"), target)
+    floor = target.paths.score("classifier", target.floor("mnist"))
     assert merge("a", "sw", weights="bb") == [Run("mnist", "sw", 0)]
     with pytest.raises(InputError, match="another classifier than mnist/rs_lambda1/seed0"):
         merge("b", "rs_lambda10", weights="bb")
@@ -335,13 +349,47 @@ def test_the_protocol_shows_a_decaying_rate_and_averaged_weights(made_up):
 def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_comparable(made_up):
     def note(folder, fid, **changes):
         experiment = made_up(fid, folder=folder, **changes)
-        files.write(experiment.root / "tables/claims.csv", claims.claims_csv(experiment))
-        return paper.macros(experiment)["TunedNote"]
+        files.write(experiment.paths.product("claims.csv"), claims.claims_csv(experiment))
+        macros = paper.macros(experiment)
+        return [macros[name] == r"\UseFirst" for name in ("IfTuned", "IfFid")], macros[
+            "BestPublished"
+        ]
 
     both = {"rs": 25, "rs_tuned": 20}
-    assert re.search("is 24 on MNIST, .* larger reference set", note("fid", both))
-    assert note("classifier", both, features=["classifier"]).endswith("score.")
-    assert note("untuned", {"rs": 25}) == ""
+    assert note("fid", both) == ([True, True], "24 on MNIST")
+    assert note("classifier", both, features=["classifier"])[0] == [True, False]
+    assert note("untuned", {"rs": 25}) == ([False, True], "")
+
+
+def diverge(experiment, run, epoch):
+    paths = experiment.paths
+    files.write_json(paths.record(run), records.read(paths.run(run)) | {"diverged_epoch": epoch})
+    results.trace(experiment, run).loc[: epoch - 1].to_csv(paths.trace(run))
+    paths.sheets(run).write_text("")
+    paths.score("inception", run).write_text("{}")
+
+
+def test_a_diverged_seed_is_marked_and_left_out_of_the_mean(made_up):
+    experiment = made_up({"rs": [20, 99, 22], "sw": [1, 1, 1]}, seeds=[0, 1, 2])
+    for run in (Run("mnist", "rs", 1), *experiment.runs("mnist", "sw")):
+        diverge(experiment, run, 7)
+    table = tables.table1(experiment, experiment.runs())
+    assert "RS & 500 & 3 (1 diverged) & 21.0" in table
+    assert "SW & 500 & 3 & diverged & 30" in table
+    assert "SW & 3 & diverged &" in tables.models_table(experiment)
+    assert "mnist,rs,1,500,0,diverged_epoch,7" in tables.scores_csv(experiment)
+    row = claim(experiment, "FID of RS on MNIST")
+    assert (row.verdict, row.note) == ("not tested at this scale", "1 run diverged; local weights")
+
+
+def test_the_paper_builds_even_if_every_run_diverged_at_once(made_up):
+    experiment = made_up(dict.fromkeys(["rs", "reconstruction_only", "latent_only"], 1))
+    for run in experiment.runs():
+        diverge(experiment, run, 1)
+    experiment.save(experiment.paths.experiment())
+    publish.build(experiment.paths, REPOSITORY / "paper")
+    assert "RS on MNIST (seed 0, epoch 1)" in pdf_text(experiment.paths.product("paper.pdf"))
+    assert page.index(experiment).count("diverged in epoch 1") == 3
 
 
 @pytest.fixture(scope="module")
@@ -352,8 +400,10 @@ def published():
 def test_the_published_tables_follow_from_the_published_runs(published):
     assert claims.claims_csv(published) == (PUBLISHED / "tables/claims.csv").read_text()
     assert tables.scores_csv(published) == (PUBLISHED / "tables/scores.csv").read_text()
-    preset = Experiment(config.load(PRESET), PUBLISHED)
-    assert all(preset.is_trained(run) and run in preset.runs() for run in published.runs())
+    preset = Experiment(config.load(PRESET), Paths(PUBLISHED))
+    assert set(published.runs()) <= set(preset.runs())
+    for run in published.runs():
+        publish.require_protocol(published, preset, run)
 
 
 def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(published):

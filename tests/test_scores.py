@@ -7,10 +7,10 @@ import torch
 from torch_fidelity.metric_kid import kid_features_to_metric
 from torch_fidelity.metric_prc import calculate_precision_recall_full
 
-from rsvae.errors import InputError
+from rsvae.base.errors import InputError
+from rsvae.features.scoring import scores
+from rsvae.features.sets import Features
 from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
-from rsvae.metrics.features import Features
-from rsvae.metrics.scores import scores
 from rsvae.models.model import to_bytes
 
 

@@ -43,7 +43,7 @@ def test_a_cancelled_gpu_job_is_retried_with_more_and_resumes(tmp_path):
     (tmp_path / "penalty.py").write_text(PENALTY)
     (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG))
     weights = "results/full/runs/blobs/stalling/seed0/weights.safetensors"
-    command = f"snakemake --cores 8 --profile slurm experiment {weights} --configfile tiny.yaml"
+    command = f"snakemake --cores 8 --profile slurm {weights} --configfile tiny.yaml"
     command += " --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2"
     log, stalled = tmp_path / "snakemake.log", tmp_path / "stalled job"
     with log.open("w") as output:

@@ -8,13 +8,14 @@ import pytest
 import torch
 from support import blobs
 
-from rsvae import load_run, runtime
+from rsvae import load_run
+from rsvae.base import devices
+from rsvae.base.errors import InputError
 from rsvae.distances import Energy, cramer_wold, radon_sobolev
-from rsvae.errors import InputError
-from rsvae.settings import Settings
+from rsvae.experiment.settings import Settings
 from rsvae.training import checkpoints
 from rsvae.training.loop import Training
-from rsvae.training.run import train
+from rsvae.training.runs import train
 
 DATA = torch.tensor(blobs(40))
 CPU = torch.device("cpu")
@@ -31,8 +32,8 @@ def fit(tmp_path, monkeypatch):
 
     def fit(data=DATA, overwrite=False, **settings):
         computed.clear()
-        options = {"device": CPU, "overwrite": overwrite, "checkpoint_seconds": 0}
-        train(Settings(**{"epochs": 2} | settings), data, DATA, tmp_path, **options)
+        options = {"device": "cpu", "overwrite": overwrite, "checkpoint_seconds": 0}
+        train(Settings(**{"epochs": 2} | settings), data.numpy(), DATA.numpy(), tmp_path, **options)
         return list(computed)
 
     monkeypatch.setattr(Training, "train_epoch", counted)
@@ -113,7 +114,7 @@ def test_a_schedule_depends_on_the_length(fit):
     [
         ({"weight": 1}, "weight"),
         ({"seed": 1}, "seed"),
-        ({"data": DATA[1:]}, "data"),
+        ({"data": DATA[1:]}, "images"),
         ({"epochs": 1}, "epochs"),
     ],
 )
@@ -127,6 +128,51 @@ def test_a_finished_run_is_not_overwritten_unasked_and_can_be_had_back(
     assert fit(**change, overwrite=True)[0] == 1
     assert fit(overwrite=True) == []
     assert (tmp_path / "weights.safetensors").read_bytes() == weights
+
+
+def test_going_back_keeps_the_runs_own_provenance(fit, tmp_path, monkeypatch):
+    fit()
+    before = {name: (tmp_path / name).read_bytes() for name in ("run.json", "trace.csv")}
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 99)
+    assert [fit(), fit(epochs=4), fit(overwrite=True)] == [[], [3, 4], []]
+    assert before == {name: (tmp_path / name).read_bytes() for name in before}
+
+
+def test_a_new_setting_at_its_default_resumes_but_a_new_default_does_not(fit, tmp_path):
+    def edit(change):
+        for path in [tmp_path / "run.json", *tmp_path.glob("checkpoints/*.json")]:
+            record = json.loads(path.read_text())
+            change(record["settings"])
+            path.write_text(json.dumps(record))
+
+    fit()
+    edit(lambda settings: settings.pop("beta2"))
+    assert [fit(), fit(epochs=3)] == [[], [3]]
+    edit(lambda settings: settings.update(beta2=0.5))
+    with pytest.raises(InputError, match="differs in beta2"):
+        fit(epochs=3)
+
+
+@pytest.mark.parametrize(
+    ("imports", "helper"),
+    [
+        ("from helper import power", "helper.py"),
+        ("from tools.powers import power", "tools/powers.py"),
+        ("from .helper import power", "helper.py"),
+    ],
+)
+def test_a_module_beside_the_users_file_is_imported_and_counts(fit, tmp_path, imports, helper):
+    folder = tmp_path / "mine"
+    (folder / "tools").mkdir(parents=True)
+    if imports.startswith("from ."):
+        (folder / "__init__.py").touch()
+    (folder / "loss.py").write_text(f"{imports}\ndef pull(z): return (z**power).mean()")
+    weights = []
+    for text, trained in (("power = 2", [1, 2]), ("power = 2  # Even.", []), ("power = 4", [1, 2])):
+        (folder / helper).write_text(text)
+        assert fit(penalty=f"{folder}/loss.py:pull", overwrite=True) == trained
+        weights.append((tmp_path / "weights.safetensors").read_bytes())
+    assert weights[0] == weights[1] != weights[2]
 
 
 def test_changed_code_is_not_resumed(fit, tmp_path):
@@ -144,7 +190,7 @@ def test_nan_stops_names_the_epoch_and_keeps_the_last_good_checkpoint(fit, tmp_p
     file.write_text("factors = [1, 1, float('nan')]\ndef pull(z): return z.mean() * factors.pop(0)")
     with pytest.raises(InputError, match="NaN or infinite in epoch 3"):
         fit(penalty=f"{file}:pull", epochs=9)
-    assert [*map(checkpoints.epoch_of, checkpoints.saved(tmp_path))] == [2]
+    assert [*map(checkpoints.epoch_of, checkpoints.saved(tmp_path, "*", 9))] == [2]
     assert not (tmp_path / "run.json").exists()
 
 
@@ -204,8 +250,8 @@ def test_a_users_function_of_the_wrong_kind_is_named(fit, tmp_path, key, code, c
 
 def test_a_job_that_was_given_a_gpu_must_find_it(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert runtime.choose_device("auto") == CPU
+    assert devices.choose("auto") == CPU
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")
     with pytest.raises(InputError, match="asked for a GPU"):
-        runtime.choose_device("auto")
-    assert runtime.choose_device("any") == CPU
+        devices.choose("auto")
+    assert devices.choose("any") == CPU

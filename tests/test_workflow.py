@@ -68,7 +68,7 @@ def planned(project, *arguments, config=()):
 
 
 @contextmanager
-def edited(path, change=lambda text: text + b"\n# edited\n"):
+def edited(path, change=lambda text: text + b"\nedited = True\n"):
     aside = path.with_suffix(".aside")
     path.rename(aside)
     path.write_bytes(change(aside.read_bytes()))
@@ -131,9 +131,11 @@ def test_the_machines_settings_and_numbers_as_text_change_nothing(project):
 @pytest.mark.parametrize(
     ("file", "rules"),
     [
-        ("rsvae/report/figures/sweep.py", {"lambda_sweep", "paper", "all"}),
-        ("paper/reproduction.tex", {"paper", "all"}),
+        ("rsvae/report/figures/sweep.py", {"experiment", "lambda_sweep", "paper", "all"}),
+        ("paper/reproduction.tex", {"experiment", "paper", "all"}),
         ("rsvae/cli.py", set()),
+        ("rsvae/objectives/vae.py", set()),
+        ("rsvae/data/folders.py", set()),
     ],
 )
 def test_editing_a_plot_or_a_caption_trains_nothing(project, file, rules):
@@ -142,7 +144,12 @@ def test_editing_a_plot_or_a_caption_trains_nothing(project, file, rules):
 
 
 @pytest.mark.parametrize(
-    ("file", "trained"), [("models/gan.py", {"digits/gan/seed0"}), ("training/loop.py", TRAINED)]
+    ("file", "trained"),
+    [
+        ("objectives/gan.py", {"digits/gan/seed0"}),
+        ("models/conv.py", {"photos/rs/seed0"}),
+        ("base/runtime.py", TRAINED),
+    ],
 )
 def test_editing_training_code_trains_the_runs_that_use_it(project, file, trained):
     with edited(project.packages / "rsvae" / file):
@@ -192,6 +199,7 @@ def test_the_full_config_plans_every_run(project):
     fetch = project.run("snakemake", "--dry-run", "fetch")
     assert sorted(re.findall(r"^rule (\w+):", fetch, re.MULTILINE)) == [
         *["data"] * 3,
+        "experiment",
         "fetch",
         "inception_weights",
     ]
@@ -262,7 +270,10 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
 
     snakemake(project, "merge", config=["datasets=[photos]"])
     assert merged() == ["photos/rs/seed0"]
-    snakemake(project, "merge", config=["datasets=[digits]", "models=[rs,cw]", "seeds=[0,1]"])
+    output = snakemake(
+        project, "merge", config=["datasets=[digits]", "models=[rs,cw]", "seeds=[0,1]"]
+    )
+    assert "Skipped digits/cw/seed1: waiting" in output
     assert merged() == ["digits/rs/seed0", "digits/cw/seed0", "photos/rs/seed0"]
     assert not [*reference.rglob("*.safetensors"), *reference.rglob("*.npy")]
 

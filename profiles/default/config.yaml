@@ -1,7 +1,7 @@
 # Snakemake applies this to every call.
 
-# All but software-env: drawing a figure without --sdm conda must not train everything again.
-rerun-triggers: [mtime, params, input, code]
+# rsvae finds changes of settings, data and code by itself: see docs/workflow.md.
+rerun-triggers: [mtime]
 # After a kill, the same command goes on.
 rerun-incomplete: true
 show-failed-logs: true

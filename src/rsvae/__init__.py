@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rsvae.training.run import load_run
+    from rsvae.models.saved import load_run
 
 __version__ = "0.1.0"
 __all__ = ["load_run"]
@@ -12,7 +12,7 @@ __all__ = ["load_run"]
 def __getattr__(name: str) -> object:
     # On first use, so that the commands and the workflow start without torch.
     if name == "load_run":
-        from rsvae.training.run import load_run
+        from rsvae.models.saved import load_run
 
         return load_run
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

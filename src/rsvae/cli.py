@@ -4,16 +4,19 @@ import json
 import math
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from rsvae import steps
-from rsvae.errors import InputError
+from rsvae.base.errors import InputError
+from rsvae.experiment.scores import EXTRACTORS
+from rsvae.pipeline import commands
 
 if TYPE_CHECKING:
+    from rsvae.base.pixels import Pixels
     from rsvae.data.collection import Collection
     from rsvae.models.model import Model
 
@@ -25,9 +28,24 @@ Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE)]
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `rsvae train`.")]
 Images = Annotated[Path, Option(help="An image file for one sheet, an .npy, or a new folder.")]
 Size = Annotated[int | None, Option(min=1, help="Resize and crop the images to this side.")]
+White = Annotated[
+    float | None, Option(help="The stored value that means white, as 4095 for 12 bits in 16.")
+]
 Network = Annotated[
     str | None, Option(help="FILE.py:NAME, for a run that was trained with a network of your own.")
 ]
+Device = Annotated[
+    Literal["auto", "any", "cuda", "cpu"],
+    Option(envvar="RSVAE_DEVICE", help="auto and any use CUDA when it is present."),
+]
+CudaGraphs = Annotated[
+    bool, Option("--cuda-graphs", envvar="RSVAE_CUDA_GRAPHS", help="Replay steps as CUDA graphs.")
+]
+DataDirs = Annotated[
+    list[Path] | None,
+    Option("--data-dir", envvar="RSVAE_DATA_DIRS", help="Look here before any download."),
+]
+Results = Annotated[Path, Argument(help="results/, or one experiment's folder in it.")]
 
 app = typer.Typer(
     help="Train, sample and score Radon-Sobolev auto-encoders and their rivals.",
@@ -35,7 +53,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(steps.app, name="step", hidden=True)
+app.add_typer(commands.app, name="step", hidden=True)
 
 
 @app.command()
@@ -57,18 +75,18 @@ def train(
         Path | None, Option("--config", help="YAML with models or datasets of your own.")
     ] = None,
     size: Size = None,
-    data_dirs: steps.DataDirs = None,
-    device: steps.Device = "auto",
+    white: White = None,
+    data_dirs: DataDirs = None,
+    device: Device = "auto",
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a finished run with other settings.")
     ] = False,
-    cuda_graphs: steps.CudaGraphs = False,
+    cuda_graphs: CudaGraphs = False,
     checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 5,
 ) -> None:
     """Train a model. The same command resumes it, and more epochs extend it."""
-    from rsvae import config
-    from rsvae.data import open_images
-    from rsvae.settings import check_sides
+    from rsvae.data.prepare import load_split
+    from rsvae.experiment import config
 
     known = config.load(*[config_file] if config_file else [])
     dataset = data if data in known.dataset_settings else None
@@ -77,21 +95,20 @@ def train(
     config.check_user_functions(settings)
     stored = known.data(data) if dataset else config.DataSettings(source=data)
     folders = [*(data_dirs or []), *known.data_dirs]
-    images = open_images(stored.source, size or stored.size, data_dirs=folders, to_load=True)
-    check_sides(*images.shape[1:])
-    training, test = (part.load() for part in images.split(stored.split_seed, stored.holdout))
+    reading: dict[str, Any] = stored.model_dump() | {
+        "size": size or stored.size,
+        "data_dirs": folders,
+    }
+    split = load_split(**reading | {"white": white or stored.white})
 
-    import torch
+    from rsvae.training import runs
 
-    from rsvae import runtime
-    from rsvae.training import run
-
-    run.train(
+    runs.train(
         settings,
-        torch.from_numpy(training),
-        torch.from_numpy(test),
+        split.train,
+        split.test,
         out,
-        device=runtime.prepare(device),
+        device=device,
         overwrite=overwrite,
         cuda_graphs=cuda_graphs,
         checkpoint_seconds=checkpoint_seconds,
@@ -105,13 +122,13 @@ def sample(
     count: Annotated[int, Option(min=1, help="How many images.")] = 64,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Decides the codes.")] = 0,
     network: Network = None,
-    device: steps.Device = "auto",
+    device: Device = "auto",
 ) -> None:
     """Draw new images from a trained model."""
     from rsvae.data import export
     from rsvae.models import outputs
 
-    export.save(outputs.samples(_load(run, device, network), count, seed), count, out)
+    export.save(outputs.sampled(_load(run, device, network), count, seed), count, out)
 
 
 @app.command()
@@ -120,20 +137,19 @@ def reconstruct(
     source: Source,
     out: Images,
     count: Annotated[int, Option(min=1, help="How many of the first images.")] = 32,
-    data_dirs: steps.DataDirs = None,
+    white: White = None,
+    data_dirs: DataDirs = None,
     network: Network = None,
-    device: steps.Device = "auto",
+    device: Device = "auto",
 ) -> None:
     """Write images, each followed by its reconstruction."""
     from rsvae.data import export
     from rsvae.models import outputs
 
     model = _load(run, device, network)
-    images = _open_for(model, source, data_dirs, out)
+    images = _open_for(model, source, white, data_dirs, out)
     images = images.only(images.members[:count])
-    pairs = (
-        export.paired(x, outputs.reconstructions(model, x)) for x in outputs.fitted(model, images)
-    )
+    pairs = (export.paired(x, outputs.reconstructions(model, x)) for x in _fitted(model, images))
     export.save(pairs, 2 * len(images), out, columns=2 * math.ceil(math.sqrt(len(images) / 2)))
 
 
@@ -142,20 +158,21 @@ def encode(
     run: Run,
     source: Source,
     out: Annotated[Path, Option(help="An .npy, with a row for each image in the source's order.")],
-    data_dirs: steps.DataDirs = None,
+    white: White = None,
+    data_dirs: DataDirs = None,
     network: Network = None,
-    device: steps.Device = "auto",
+    device: Device = "auto",
 ) -> None:
     """Write the latent codes of images."""
     if out.suffix != ".npy":
         raise InputError(f"{out} must end in .npy")
     import numpy as np
 
-    from rsvae import files
-    from rsvae.models import outputs
+    from rsvae.base import files
 
     model = _load(run, device, network)
-    codes = outputs.codes(model, _open_for(model, source, data_dirs, out))
+    batches = _fitted(model, _open_for(model, source, white, data_dirs, out))
+    codes = np.concatenate([model.encode(batch).cpu() for batch in batches])
     with files.replacing(out) as partial:
         np.save(partial, codes)
 
@@ -165,7 +182,7 @@ def score(
     real: Annotated[str, Argument(metavar="REAL", help=SOURCE)],
     generated: Annotated[str, Argument(metavar="GENERATED", help="Another such source.")],
     features: Annotated[
-        Literal["inception", "dinov2", "classifier"], Option(help="Only inception gives FID.")
+        str, Option(help=f"One of {', '.join(EXTRACTORS)}. Only inception gives FID.")
     ] = "inception",
     weights: Annotated[
         str | None,
@@ -175,23 +192,27 @@ def score(
         Literal["float32", "bfloat16"], Option(help="bfloat16 changes the scores.")
     ] = "float32",
     size: Size = None,
-    data_dirs: steps.DataDirs = None,
-    device: steps.Device = "auto",
+    white: White = None,
+    data_dirs: DataDirs = None,
+    device: Device = "auto",
 ) -> None:
     """Print FID, KID with its standard error, precision and recall, as JSON."""
-    from rsvae import runtime
-    from rsvae.data import open_images, sources
-    from rsvae.metrics import features as extraction
-    from rsvae.metrics.scores import scores
-    from rsvae.pretrained import locate
+    from rsvae.base import runtime
+    from rsvae.data import sources
+    from rsvae.features.extraction import Extractor
+    from rsvae.features.scoring import scores
+    from rsvae.features.weights import locate
 
     folders = [*(data_dirs or []), *sources.DATA_DIRS]
-    both = [open_images(source, size, data_dirs=folders) for source in (real, generated)]
+    both = [_open(source, size, white, data_dirs) for source in (real, generated)]
+    if features not in EXTRACTORS:
+        raise InputError(f"--features is one of {', '.join(EXTRACTORS)}, not {features}")
     for images in both:
-        extraction.require_enough(images)
+        if len(images) < 4:
+            raise InputError(f"{images.name} has {len(images)} of the 4 images that a score needs")
     chosen = runtime.prepare(device)
-    extract = extraction.Extractor(features, locate(features, weights, folders), chosen, precision)
-    values = scores(*map(extract, both))
+    extract = Extractor(features, locate(features, weights, folders), chosen, precision)
+    values = scores(*(extract(images.batches(), len(images), images.name) for images in both))
     counts = {"real_images": len(both[0]), "generated_images": len(both[1])}
     print(json.dumps(values | counts | {"features": extract.origin}, indent=2))
 
@@ -199,7 +220,7 @@ def score(
 @app.command()
 def init(folder: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
     """Make a working copy of the workflow, with its config and the paper's sources."""
-    from rsvae.sources import TEMPLATE
+    from rsvae.experiment.config import TEMPLATE
 
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty")
@@ -208,15 +229,63 @@ def init(folder: Annotated[Path, Argument(help="A new or empty folder.")]) -> No
 
 
 @app.command()
-def status(
-    folder: Annotated[Path, Argument(help="results/, or one experiment's folder in it.")] = Path(
-        "results"
-    ),
-) -> None:
+def status(folder: Results = Path("results")) -> None:
     """Show how far each run of the workflow is."""
-    from rsvae.report.status import show
+    from rsvae.pipeline.folders import experiments
+    from rsvae.pipeline.status import show
 
-    show(folder)
+    for started, *_ in experiments(folder):
+        show(started)
+
+
+@app.command()
+def keep(
+    folder: Annotated[
+        Path, Argument(help="results/, one experiment's folder in it, or one run's folder.")
+    ] = Path("results"),
+) -> None:
+    """Accept finished runs under the present code, so that they are not trained again."""
+    from rsvae.experiment.paths import RECORD
+    from rsvae.pipeline.folders import experiments
+    from rsvae.pipeline.keep import keep, keep_run
+
+    if (folder / RECORD).exists():
+        kept = [folder] if keep_run(folder) else []
+    else:
+        kept = [run for configs in experiments(folder) for one in configs for run in keep(one)]
+    for run in kept:
+        print(f"Kept {run}")
+    if not kept:
+        print("No finished run differs from the present ones in its code alone.")
+
+
+@app.command()
+def clean(
+    folder: Results = Path("results"),
+    yes: Annotated[
+        bool, Option("--yes", help="Delete all that is listed, without asking.")
+    ] = False,
+) -> None:
+    """Free the space of what the present config does not use. Lists it, and asks."""
+    from rich.filesize import decimal
+
+    from rsvae.pipeline import clean
+    from rsvae.pipeline.folders import experiments
+
+    for configs in experiments(folder):
+        unused = clean.unused(configs)
+        if not any(unused):
+            print(f"{configs[0].paths.root} holds nothing unused")
+        for paths, question in (
+            (unused.remade, "Delete these checkpoints and derived files"),
+            (unused.runs, "Delete these TRAINED RUNS, of other settings, images or code"),
+        ):
+            sizes = {path: clean.size(path) for path in paths}
+            for path, size in sizes.items():
+                print(f"{decimal(size):>10}  {path}")
+            if paths and (yes or typer.confirm(f"{question} ({decimal(sum(sizes.values()))})?")):
+                for path in paths:
+                    clean.delete(path)
 
 
 def main() -> None:
@@ -227,14 +296,44 @@ def main() -> None:
 
 
 def _load(run: Path, device: str, network: str | None) -> "Model":
-    from rsvae import load_run, runtime
+    from rsvae import load_run
+    from rsvae.base import runtime
 
     return load_run(run, device=runtime.prepare(device), network=network)
 
 
-def _open_for(model: "Model", source: str, data_dirs: list[Path] | None, out: Path) -> "Collection":
-    from rsvae.data import open_images, sources
+def _open(
+    source: str,
+    size: int | tuple[int, int] | None,
+    white: float | None,
+    data_dirs: list[Path] | None,
+) -> "Collection":
+    from rsvae.data import description, open_images, sources
 
+    images = open_images(
+        source, size, white=white, data_dirs=[*(data_dirs or []), *sources.DATA_DIRS]
+    )
+    description.announce(images)
+    return images
+
+
+def _open_for(
+    model: "Model", source: str, white: float | None, data_dirs: list[Path] | None, out: Path
+) -> "Collection":
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"{out} is the source, which would be lost")
-    return open_images(source, model.shape[1:], data_dirs=[*(data_dirs or []), *sources.DATA_DIRS])
+    return _open(source, model.shape[1:], white, data_dirs)
+
+
+def _fitted(model: "Model", images: "Collection") -> Iterator["Pixels"]:
+    """The images in batches, with grey ones repeated for a colour model."""
+    from rsvae.base.progress import progress
+
+    if images.shape[0] > model.shape[0]:
+        raise InputError(f"{images.name} has colour images, and the model takes grey ones")
+    done = 0
+    with progress(images.name, len(images), transient=True) as report:
+        for batch in images.batches():
+            yield batch.repeat(model.shape[0] // images.shape[0], axis=1)
+            done += len(batch)
+            report(done, "")

@@ -3,49 +3,31 @@
 
 rule data:
     input:
-        code("data/*.py"),
+        plan.inputs(paths.summary("{dataset}")),
     output:
-        ROOT / "data/{dataset}/train.npy",
-        ROOT / "data/{dataset}/test.npy",
-        ROOT / "data/{dataset}/labels.npy",
-        summary=ROOT / "data/{dataset}/summary.json",
+        **paths.data("{dataset}"),
     log:
-        ROOT / "logs/data/{dataset}.log",
+        paths.log("data/{dataset}"),
     localrule: True
     conda:
         ENV
-    params:
-        settings=lambda job: plan.config.data(job.dataset).model_dump_json(),
-        fingerprint=plan.data_fingerprint,
-        folder=subpath(output.summary, parent=True),
     shell:
-        "rsvae step data {params.settings:q} {params.folder:q} 2>&1 | tee {log:q}"
+        step("data")
 
 
-rule inception_weights:
-    input:
-        plan.local_weights("inception"),
-    output:
-        ROOT / "networks/inception.pth",
-    log:
-        ROOT / "logs/networks/inception.log",
-    localrule: True
-    conda:
-        ENV
-    params:
-        network="inception",
-        named=lambda job: plan.named_weights("inception"),
-    shell:
-        "rsvae step weights {params.network} {output:q} --named={params.named:q} 2>&1 | tee {log:q}"
+for extractor in plan.pretrained():
 
-
-use rule inception_weights as dinov2_weights with:
-    input:
-        plan.local_weights("dinov2"),
-    output:
-        directory(ROOT / "networks/dinov2"),
-    log:
-        ROOT / "logs/networks/dinov2.log",
-    params:
-        network="dinov2",
-        named=lambda job: plan.named_weights("dinov2"),
+    rule:
+        name:
+            f"{extractor}_weights"
+        input:
+            plan.inputs(paths.extractor_files(extractor)["weights"]),
+        output:
+            **paths.extractor_files(extractor),
+        log:
+            paths.log(f"networks/{extractor}"),
+        localrule: True
+        conda:
+            ENV
+        shell:
+            step("download")

@@ -5,25 +5,23 @@
 rule merge:
     """Add this experiment's finished runs to results/reference. Trains nothing."""
     input:
-        expand(rules.study.output, name=STUDIES),
-        experiment=rules.experiment.output[0],
+        [paths.study(name) for name in STUDIES],
         preset="workflow/presets/reference.yaml",
     log:
-        ROOT / "logs/merge.log",
+        paths.log("merge"),
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step merge {input.experiment:q} config.yaml {input.preset} results/reference"
-        " 2>&1 | tee {log:q}"
+        "rsvae step merge --base config.yaml --preset {input.preset} 2>&1 | tee {log:q}"
 
 
 rule reference:
     """The figures, tables and PDF of results/reference, from its files alone."""
     log:
-        "results/reference.log",
+        REFERENCE.with_suffix(".log"),
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step reference results/reference paper >{log:q} 2>&1"
+        "rsvae step reference >{log:q} 2>&1"

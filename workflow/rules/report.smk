@@ -1,31 +1,30 @@
 rule experiment:
-    """The config as the figures, the paper and `rsvae status` read it."""
+    """The config, as `rsvae status` reads it. Every outdated step comes after this one."""
+    input:
+        plan.present_moment,
     output:
-        ROOT / "experiment.json",
+        paths.experiment(),
     log:
-        ROOT / "logs/experiment.log",
-    priority: 1
+        paths.log("experiment"),
     localrule: True
     conda:
         ENV
-    params:
-        config=lambda job: plan.experiment.to_json(),
     shell:
-        "rsvae step experiment {params.config:q} {output:q} 2>&1 | tee {log:q}"
+        step("report")
 
 
 rule study:
     input:
-        lambda job: plan.study_code(job.name),
+        plan.inputs(paths.study("{name}")),
     output:
-        ROOT / "studies/{name}.csv",
+        paths.study("{name}"),
     log:
-        ROOT / "logs/study/{name}.log",
+        paths.log("study/{name}"),
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step study {wildcards.name} {output:q} 2>&1 | tee {log:q}"
+        step("study")
 
 
 # A rule for each figure and table, so that `snakemake -f figure4` draws it again.
@@ -35,53 +34,53 @@ for target, product in plan.products.items():
         name:
             target
         input:
-            plan.needs(product),
-            experiment=rules.experiment.output[0],
+            plan.inputs(product.path),
         output:
             report(
-                str(ROOT / product.path),
-                caption=f"../report/{product.caption}.rst",
+                str(product.path),
+                caption="../report/caption.rst",
                 category="Figures" if product.path.suffix == ".pdf" else "Tables",
             ),
         log:
-            ROOT / f"logs/report/{target}.log",
+            paths.log(f"report/{target}"),
         localrule: True
         conda:
             ENV
         params:
-            name=target,
+            caption=product.caption,
         shell:
-            "rsvae step report {input.experiment:q} {params.name} {output:q} 2>&1 | tee {log:q}"
+            step("report")
 
 
-for target in REQUIREMENTS.keys() - plan.products.keys():
+for target, refusal in plan.refusals().items():
 
     rule:
         name:
             target
         input:
-            plan.refusal(target),
+            refusal,
 
 
 rule paper:
     input:
-        plan.in_paper(),
-        code("report/*.py"),
-        sorted(Path("paper").rglob("[!.]*.*")),
-        experiment=rules.experiment.output[0],
+        plan.inputs(paths.product("paper.pdf")),
     output:
-        report(str(ROOT / "paper.pdf"), caption="../report/paper.rst", category="Paper"),
+        report(str(paths.product("paper.pdf")), caption="../report/caption.rst", category="Paper"),
     log:
-        ROOT / "logs/paper.log",
+        paths.log("paper"),
     localrule: True
     conda:
         ENV
+    params:
+        caption="The whole report: method, protocol, every figure and table, and the claims.",
     shell:
-        "rsvae step paper {input.experiment:q} paper {output:q} >{log:q} 2>&1"
+        step("report") + " >/dev/null"
 
 
 use rule paper as arxiv with:
+    input:
+        plan.inputs(paths.product("arxiv.tar.gz")),
     output:
-        ROOT / "arxiv.tar.gz",
+        paths.product("arxiv.tar.gz"),
     log:
-        ROOT / "logs/arxiv.log",
+        paths.log("arxiv"),

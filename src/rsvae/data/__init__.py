@@ -1,5 +1,5 @@
 """Images from a dataset's name, a folder, an archive or an array."""
 
-from rsvae.data.sources import load_images, open_images
+from rsvae.data.sources import load_images, load_labels, open_images
 
-__all__ = ["load_images", "open_images"]
+__all__ = ["load_images", "load_labels", "open_images"]

@@ -1,82 +1,108 @@
 """Images in NumPy's .npy and .npz files. Pickled objects are never loaded."""
 
-import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from rsvae.data import collection, pictures
-from rsvae.data.collection import Collection, Indices, Pixels, Size
-from rsvae.errors import InputError
+from rsvae.base.errors import InputError
+from rsvae.base.limits import require_memory
+from rsvae.base.pixels import Pixels
+from rsvae.data import pictures
+from rsvae.data.array_labels import find_labels, number_classes
+from rsvae.data.collection import Collection, Indices, Reading, Size
+from rsvae.data.levels import FLOATS, Array, Depth, Levels, to_bytes
+from rsvae.data.split_names import find_split, part_word
+from rsvae.data.wording import some_of
 
-Array = NDArray[Any]
+SUFFIXES = (".npy", ".npz")
 CHANNELS = (1, 3, 4)
 
 
-def open_file(path: Path, size: Size | None) -> Collection:
+def open_file(path: Path, reading: Reading) -> Collection:
     """An .npy is mapped, not read. An .npz holds one array of images, or one for each part."""
-    try:
-        content = np.load(path, mmap_mode="r")
-        if isinstance(content, np.ndarray):
-            return open_arrays(str(path), {"": content}, {}, size)
-        with content:
-            collection.require_memory(str(path), sum(f.file_size for f in content.zip.filelist))
-            arrays = dict(content)
-    except InputError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is cut off, is not a NumPy file, or holds pickled objects, which are never "
-            f"loaded ({str(error).split('.')[0]})"
-        ) from None
-    images = {key: array for key, array in arrays.items() if array.ndim >= 3}
-    by_part = {_part_of(key): array for key, array in images.items()}
-    splits = len(by_part) == len(images) and "" not in by_part
-    if not images or not (len(images) == 1 or splits):
-        found = ", ".join(f"{key} {array.shape}" for key, array in arrays.items())
+    name, content = str(path), _load(path)
+    if isinstance(content, np.ndarray):
+        return open_arrays(name, {"": content}, {}, reading.size, reading.white)
+    images = {key: array for key, array in content.items() if array.ndim >= 3}
+    if len(images) != 1 and not (all(map(part_word, images)) and find_split(name, images)):
+        found = some_of([f"{key} {array.shape}" for key, array in content.items()])
         raise InputError(
             f"{path} must hold one array of images, or arrays named for train and test, "
             f"but has: {found}"
         )
-    labels = {
-        _part_of(key): array.ravel()
-        for key, array in arrays.items()
-        if {"y", "label", "labels"} & set(_words(key))
-    }
-    return open_arrays(str(path), by_part, labels, size)
+    label_keys = find_labels(name, content, images)
+    labels = {key: content[label_key] for key, label_key in label_keys.items()}
+    unused = [key for key in content if key not in images and key not in label_keys.values()]
+    collection = open_arrays(name, images, labels, reading.size, reading.white)
+    return replace(collection, passed_over=_mention(unused))
 
 
 def open_arrays(
-    name: str, images: dict[str, Array], labels: dict[str, Array], size: Size | None
+    name: str,
+    images: dict[str, Array],
+    labels: dict[str, Array],
+    size: Size | None,
+    white: float | None = None,
 ) -> Collection:
-    """Arrays of images and of labels, each under the name of its part."""
+    """Arrays of images by name. Those that have labels have them under the same name."""
     arrays = [_channels_first(name, array) for array in images.values()]
     if len({array.shape[1:] for array in arrays}) > 1:
         raise InputError(f"{name} has images of different shapes: {[a.shape for a in arrays]}")
     starts = np.cumsum([0, *map(len, arrays)])
     _, stored_channels, *stored_size = arrays[0].shape
     channels, size = min(stored_channels, 3), size or (stored_size[0], stored_size[1])
+    levels = _levels(name, arrays, white)
 
     def read(members: Indices) -> Pixels:
-        pixels = np.empty((len(members), *arrays[0].shape[1:]), np.uint8)
+        pixels = np.empty((len(members), channels, *size), np.uint8)
         for array, start in zip(arrays, starts, strict=False):
-            inside = (members >= start) & (members < start + len(array))
-            pixels[inside] = _as_bytes(name, array[members[inside] - start])
-        if pixels.shape[1:] == (channels, *size):
-            return pixels
-        layers = pixels[:, 0] if channels == 1 else pixels.transpose(0, 2, 3, 1)
-        return np.stack([pictures.to_pixels(Image.fromarray(x), channels, size) for x in layers])
+            rows = np.flatnonzero((members >= start) & (members < start + len(array)))
+            its_white = levels.white(_depth(array))
+            if len(rows) and array.shape[1:] == pixels.shape[1:]:
+                pixels[rows] = to_bytes(name, array[members[rows] - start], its_white)
+                continue
+            for row in rows:  # One by one, since they may be far larger than what they become.
+                image = to_bytes(name, array[members[row] - start], its_white)
+                layers = image[0] if channels == 1 else image.transpose(1, 2, 0)
+                pixels[row] = pictures.fitted(Image.fromarray(layers), channels, size)
+        return pixels
 
-    classes = None
-    if all(len(labels.get(part, ())) == len(array) for part, array in images.items()):
-        classes = np.unique(np.concatenate([labels[p] for p in images]), return_inverse=True)[1]
-    parts = collection.parts_named(np.repeat(list(images), np.diff(starts)))
-    return Collection(name, (channels, *size), np.arange(starts[-1]), read, parts, classes)
+    members = np.arange(starts[-1])
+    whole = Collection(name, (channels, *size), members, read, *number_classes(images, labels))
+    if split := find_split(name, images):
+        train, test = split
+        members_of = dict(zip(images, np.split(members, starts[1:-1]), strict=True))
+        return replace(
+            whole,
+            parts={"train": members_of[train], "test": members_of[test]},
+            split_origin=f"from {train} and {test}",
+            outside_split=_mention([key for key in images if key not in split]),
+        )
+    return whole
+
+
+def _load(path: Path) -> Array | dict[str, Array]:
+    try:
+        content = np.load(path, mmap_mode="r")
+        if isinstance(content, np.ndarray):
+            return content
+        with content:
+            size = sum(member.file_size for member in content.zip.filelist)
+            require_memory(str(path), size, "save the images as an .npy, which is read in pieces")
+            return {key: np.asarray(array) for key, array in content.items()}
+    except InputError:
+        raise
+    except MemoryError as error:  # An array's header can claim more than the archive does.
+        raise InputError(f"{path} does not fit in memory: {error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is cut off, is not a NumPy file, or holds pickled objects, which are never "
+            f"loaded ({str(error).split('.')[0]})"
+        ) from None
 
 
 def _channels_first(name: str, array: Array) -> Array:
@@ -94,24 +120,27 @@ def _channels_first(name: str, array: Array) -> Array:
     )
 
 
-def _as_bytes(name: str, array: Array) -> Array:
-    if array.dtype == np.uint8 or not array.size:
-        return array
-    if np.isnan(array).any():
-        raise InputError(f"{name} holds NaN")
-    white = 255 if array.dtype.kind in "ui" else 1
-    if array.min() < 0 or array.max() > white:
-        raise InputError(
-            f"{name} has {array.dtype} pixels from {array.min():g} to {array.max():g}, "
-            "but the range must be [0, 1] for floats and [0, 255] for integers"
-        )
-    return np.rint(array.astype(np.float32) * (255 // white))
+def _depth(array: Array) -> Depth:
+    if array.dtype.kind == "b":
+        return Depth(1, 1)
+    return FLOATS if array.dtype.kind == "f" else Depth(255, np.iinfo(array.dtype).max)
 
 
-def _words(key: str) -> list[str]:
-    return re.findall("[a-z]+", key.lower())
+def _levels(name: str, arrays: list[Array], white: float | None) -> Levels:
+    levels = Levels(name, white)
+    if white is not None:
+        return levels
+    for array in arrays:
+        depth = _depth(array)
+        levels.see(depth, array[0])
+        # Bytes are always in range, so one bright image spares a pass over a large file.
+        if array.dtype != np.uint8 or levels.in_doubt(depth):
+            extremes = np.array([array.min(), array.max()])
+            to_bytes(name, extremes, depth.white)  # A refusal then names the whole range.
+            levels.see(depth, extremes)
+    levels.refuse_if_dark()
+    return levels
 
 
-def _part_of(key: str) -> str:
-    names = collection.TRAIN_NAMES + collection.TEST_NAMES
-    return next((word for word in _words(key) if word in names), "")
+def _mention(keys: list[str]) -> tuple[str, ...]:
+    return tuple(f"the array {key}" for key in keys)

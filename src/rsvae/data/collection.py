@@ -5,21 +5,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
-from rsvae.errors import InputError
-from rsvae.progress import progress
+from rsvae.base.errors import InputError
+from rsvae.base.limits import require_memory
+from rsvae.base.pixels import Pixels
+from rsvae.base.progress import progress
+from rsvae.base.sizes import MOST_TEST_IMAGES, Shape
 
-Pixels = NDArray[np.uint8]
 Indices = NDArray[np.intp]
+Labels = NDArray[np.int64]
 Size = tuple[int, int]
 
-TRAIN_NAMES = ("train", "training")
-TEST_NAMES = ("test", "testing", "val", "valid", "validation")
-# The most that a split sets aside or a trace uses, since the distances take quadratic time.
-MOST_TEST_IMAGES = 10_000
 BYTES_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is asked of a source."""
+
+    size: Size | None = None
+    white: float | None = None
+    to_load: bool = False
+    """All the images will be loaded, so refuse early what cannot fit in memory."""
+    to_split: bool = False
+    """The source's own split must be clear, and the images outside it will not be used."""
 
 
 @dataclass(frozen=True)
@@ -27,27 +37,39 @@ class Collection:
     """`read` takes some of `members`, and gives uint8 of shape (n, channels, height, width)."""
 
     name: str
-    shape: tuple[int, int, int]
+    shape: Shape
     members: Indices
     read: Callable[[Indices], Pixels]
+    labels: Labels
+    """For each image of the whole source, its place in `classes`, or −1."""
+    classes: tuple[str, ...] = ()
     parts: dict[str, Indices] = field(default_factory=dict)
     """The source's own "train" and "test" members, if it has both."""
-    labels: NDArray[np.int64] | None = None
-    """A class for each member, or −1."""
+    split_origin: str = ""
+    """What made those parts, in words."""
+    outside_split: tuple[str, ...] = ()
+    """The folders, files or arrays whose images are in neither part."""
+    passed_over: tuple[str, ...] = ()
+    selection: str = "no split applied"
+    """Which of the source's images these are, in words."""
 
     def __len__(self) -> int:
         return len(self.members)
 
     def only(self, members: Indices) -> "Collection":
-        return replace(self, members=members, parts={})
+        return replace(self, members=members, parts={}, outside_split=())
+
+    def member_labels(self) -> Labels:
+        return self.labels[self.members]
 
     def batches(self) -> Iterator[Pixels]:
         size = 1 + BYTES_AT_ONCE // math.prod(self.shape)
+        require_room(self.name, size, self.shape)
         for start in range(0, len(self), size):
             yield self.read(self.members[start : start + size])
 
     def load(self) -> Pixels:
-        require_memory(self.name, len(self) * math.prod(self.shape))
+        require_room(self.name, len(self), self.shape)
         pixels, done = np.empty((len(self), *self.shape), np.uint8), 0
         with progress(f"reading {self.name}", len(self), transient=True) as report:
             for batch in self.batches():
@@ -65,31 +87,35 @@ class Collection:
         random = np.random.default_rng(seed)
         if self.parts:
             train, test = (random.permutation(self.parts[name]) for name in ("train", "test"))
+            origin = self.split_origin
         else:
             tested = min(max(len(self) // 6, 4), MOST_TEST_IMAGES)
             test, train = np.split(random.permutation(self.members), [tested])
+            origin = f"drawn with split_seed {seed}"
         if holdout:
             test, train = np.split(train, [holdout])
+            origin += f", with {holdout:,} training images held out in place of the test images"
         if min(len(train), len(test)) < 4:
             raise InputError(
-                f"{self.name} gives {len(train)} training and {len(test)} test images, "
-                "and each needs at least 4"
+                f"{self.name} gives {len(train)} training and {len(test)} test images "
+                f"({origin}), and each needs at least 4"
             )
-        return self.only(train), self.only(test)
+        return self._of_split(train, f"split {origin}"), self._of_split(test, f"split {origin}")
+
+    def part(self, name: str) -> "Collection":
+        """The "train" or "test" images of the default split, in the source's order."""
+        if self.parts:
+            images = self._of_split(self.parts[name], f"split {self.split_origin}")
+        else:
+            train, test = self.split()
+            images = train if name == "train" else test
+        return replace(images, name=f"{self.name}:{name}", members=np.sort(images.members))
+
+    def _of_split(self, members: Indices, selection: str) -> "Collection":
+        passed_over = (*self.outside_split, *self.passed_over)
+        return replace(self.only(members), selection=selection, passed_over=passed_over)
 
 
-def parts_named(names: NDArray[np.str_]) -> dict[str, Indices]:
-    """The training and test members, from the name of the part that each image is in."""
-    parts = {}
-    for part, spellings in (("train", TRAIN_NAMES), ("test", TEST_NAMES)):
-        if present := [spelling for spelling in spellings if spelling in names]:
-            parts[part] = np.flatnonzero(names == present[0])
-    return parts if len(parts) == 2 else {}
-
-
-def require_memory(name: str, size: int) -> None:
-    if size > (available := psutil.virtual_memory().available):
-        raise InputError(
-            f"{name} needs {size / 1e9:.1f} GB of memory and {available / 1e9:.1f} GB are free: "
-            "set a smaller `size` (--size), or use fewer images"
-        )
+def require_room(name: str, count: int, shape: Shape) -> None:
+    advice = "set a smaller `size` (--size), or use fewer images"
+    require_memory(name, count * math.prod(shape), advice)

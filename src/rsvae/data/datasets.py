@@ -2,22 +2,26 @@
 
 import gzip
 import pickle
+import sys
 import tarfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rsvae.data.arrays import Array, open_arrays
-from rsvae.data.collection import Collection, Size
-from rsvae.data.download import Published, fetch
+from rsvae.base.downloads import Download, fetch, find
+from rsvae.data.arrays import open_arrays
+from rsvae.data.collection import Collection, Reading
+from rsvae.data.levels import Array
 
 IDX_NAMES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
 
 
-def _idx_files(mirrors: tuple[str, ...], folders: tuple[str, ...], *sha256: str) -> list[Published]:
+def _idx_files(mirrors: tuple[str, ...], folders: tuple[str, ...], *sha256: str) -> list[Download]:
     return [
-        Published(f"{name}-ubyte.gz", mirrors, folders, f"sha256:{checksum}", of_content=True)
+        Download(f"{name}-ubyte.gz", mirrors, folders, f"sha256:{checksum}", of_content=True)
         for name, checksum in zip(IDX_NAMES, sha256, strict=True)
     ]
 
@@ -40,7 +44,7 @@ DATASETS = {
         "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
     ),
     "cifar10": [
-        Published(
+        Download(
             "cifar-10-python.tar.gz",
             ("https://www.cs.toronto.edu/~kriz/",),
             ("cifar10",),
@@ -48,14 +52,35 @@ DATASETS = {
         )
     ],
 }
+# The content of CIFAR-10's archive, which torchvision unpacks.
+CIFAR_BATCHES = [
+    Download(name, (), ("cifar-10-batches-py", "cifar10/cifar-10-batches-py"), f"md5:{checksum}")
+    for name, checksum in {
+        "data_batch_1": "c99cafc152244af753f735de768cd75f",
+        "data_batch_2": "d4bba439e000b95fd0a9bffe97cbabec",
+        "data_batch_3": "54ebc095f3ab1f0389bbae665268c751",
+        "data_batch_4": "634d18415352ddfa80567beed471001a",
+        "data_batch_5": "482c414d41f54cd18b22e5b47cb7c3cb",
+        "test_batch": "40351d587109b95175f43aff81a1287e",
+    }.items()
+]
 
 
-def open_dataset(name: str, size: Size | None, data_dirs: Sequence[Path]) -> Collection:
-    paths = [fetch(published, data_dirs) for published in DATASETS[name]]
-    arrays = _read_cifar(paths[0]) if name == "cifar10" else map(_read_idx, paths)
+def open_dataset(name: str, reading: Reading, data_dirs: Sequence[Path]) -> Collection:
+    """The members are the training images. The test images are its other part."""
+    if name == "cifar10":
+        arrays = _join_cifar(_unpacked_cifar(data_dirs) or _packed_cifar(data_dirs))
+    else:
+        arrays = [_read_idx(fetch(published, data_dirs)) for published in DATASETS[name]]
     train, train_labels, test, test_labels = arrays
     labels = {"train": train_labels, "test": test_labels}
-    return open_arrays(name, {"train": train, "test": test}, labels, size)
+    images = open_arrays(name, {"train": train, "test": test}, labels, reading.size, reading.white)
+    return replace(
+        images,
+        members=images.parts["train"],
+        split_origin="as published",
+        selection="its training images, as published",
+    )
 
 
 def _read_idx(path: Path) -> Array:
@@ -64,13 +89,29 @@ def _read_idx(path: Path) -> Array:
     return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
 
 
-def _read_cifar(verified: Path) -> list[Array]:
-    """The batches are pickles, which can run code: only `fetch` may supply the path."""
+def _unpacked_cifar(data_dirs: Sequence[Path]) -> dict[str, Any]:
+    """All the batches, or none. They are pickles, which can run code, so each is verified first."""
     batches = {}
-    with tarfile.open(verified) as archive:
-        for member in archive:
-            if "_batch" in member.name and (file := archive.extractfile(member)):
+    for published in CIFAR_BATCHES:
+        verified = find(published, data_dirs)
+        if verified is None:
+            for damaged in filter(Path.exists, published.places(data_dirs)):
+                print(f"passing over {damaged} (wrong checksum)", file=sys.stderr)
+            return {}
+        batches[published.name] = pickle.loads(verified.read_bytes(), encoding="latin1")
+    return batches
+
+
+def _packed_cifar(data_dirs: Sequence[Path]) -> dict[str, Any]:
+    batches = {}
+    with tarfile.open(fetch(DATASETS["cifar10"][0], data_dirs)) as verified:
+        for member in verified:
+            if "_batch" in member.name and (file := verified.extractfile(member)):
                 batches[Path(member.name).name] = pickle.load(file, encoding="latin1")
+    return batches
+
+
+def _join_cifar(batches: dict[str, Any]) -> list[Array]:
     arrays = []
     for prefix in ("data_batch", "test_batch"):
         part = [batches[name] for name in sorted(batches) if name.startswith(prefix)]

@@ -1,18 +1,23 @@
 """Images written as one sheet, as an array, or as a folder of files."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from rsvae import files
-from rsvae.data.collection import Pixels
-from rsvae.data.folders import SUFFIXES
-from rsvae.errors import InputError
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.limits import require_disk, size_on_disk
+from rsvae.base.pixels import Pixels, save_batches
 
 MOST_ON_A_SHEET = 10_000
+SHEET_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".webp", ".pbm", ".pgm", ".ppm", ".jp2", ".avif"),
+}
 
 
 def sheet(images: Pixels, columns: int | None = None) -> Image.Image:
@@ -33,27 +38,32 @@ def paired(originals: Pixels, reconstructions: Pixels) -> Pixels:
 
 def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None = None) -> None:
     """`out` is an image file for a sheet, an .npy, or a new folder of PNG files."""
-    if out.suffix.lower() in SUFFIXES:
+    if out.suffix.lower() in SHEET_SUFFIXES:
         if count > MOST_ON_A_SHEET:
             raise InputError(f"a sheet takes {MOST_ON_A_SHEET} images: write an .npy or a folder")
         with files.replacing(out) as partial:
             sheet(np.concatenate(list(batches)), columns).save(partial)
     elif out.suffix == ".npy":
-        with files.replacing(out) as partial, partial.open("wb") as file:
-            for batch in batches:
-                if not file.tell():
-                    shape = (count, *batch.shape[1:])
-                    header = {"descr": "|u1", "fortran_order": False, "shape": shape}
-                    np.lib.format.write_array_header_1_0(file, header)
-                file.write(batch.tobytes())
+        image_size, batches = _peek(batches)
+        require_disk(f"an array of {count:,} images", count * image_size, out.parent)
+        save_batches(batches, count, out)
     elif out.suffix[1:].isalpha() and not out.is_dir():
         raise InputError(f"{out} must be an image file, an .npy or a folder")
     else:
+        image_size, batches = _peek(batches)
+        require_disk(f"a folder of {count:,} images", count * size_on_disk(image_size), out)
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):  # Old and new images would be scored together.
             raise InputError(f"{out} is not empty")
         for index, image in enumerate(image for batch in batches for image in batch):
             _picture(image.transpose(1, 2, 0)).save(out / f"{index:0{len(str(count))}}.png")
+
+
+def _peek(batches: Iterable[Pixels]) -> tuple[int, Iterator[Pixels]]:
+    """The bytes of one image, and all the batches again."""
+    rest = iter(batches)
+    first = next(rest)
+    return first[0].nbytes, itertools.chain([first], rest)
 
 
 def _picture(channels_last: Pixels) -> Image.Image:

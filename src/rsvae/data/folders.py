@@ -1,98 +1,99 @@
-"""Folders and archives of image files."""
+"""Folders and archives of image files, with the split and the classes that their names give."""
 
-import lzma
-import os
-import shutil
-import tarfile
-import tempfile
-import unicodedata
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
-from rsvae.data import pictures
-from rsvae.data.collection import Collection, Indices, Pixels, Size, parts_named, require_memory
-from rsvae.errors import InputError
-
-# Formats that Pillow may not read are listed too: an error is better than a missing image.
-SUFFIXES = set(
-    ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pbm .pgm .ppm .jp2 .avif .heic".split()  # noqa: SIM905
-)
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
-
-
-def image_files(folder: Path) -> list[tuple[str, ...]]:
-    """The images below the folder, as the parts of their paths, in one order on every system."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        # Links are followed, but not those that lead back up.
-        above = (here.resolve(), *here.resolve().parents)
-        folders[:] = [f for f in folders if _is_shown(f) and (here / f).resolve() not in above]
-        parts = here.relative_to(folder).parts
-        found += [(*parts, n) for n in names if _is_shown(n) and Path(n).suffix.lower() in SUFFIXES]
-    return sorted(found, key=lambda parts: [unicodedata.normalize("NFC", part) for part in parts])
+from rsvae.base.errors import InputError
+from rsvae.base.pixels import Pixels
+from rsvae.data import archives
+from rsvae.data.collection import Collection, Indices, Reading
+from rsvae.data.image_files import ImageFiles
+from rsvae.data.layout import Folder, Split, classes_of, split_of
+from rsvae.data.listing import Listing, list_folder
+from rsvae.data.wording import counted, some_of
 
 
-def open_folder(
-    folder: Path, name: str, size: Size | None, *, to_load: bool, keep: object = None
-) -> Collection:
-    """Reads the headers only. `keep` lives as long as the collection does."""
-    files = image_files(folder)
-    if not files:
-        raise InputError(f"{name} holds no image files ({' '.join(sorted(SUFFIXES))})")
-    paths = [(folder.joinpath(*parts), "/".join([name, *parts])) for parts in files]
-    channels, common = 1, size
-    for index, (path, shown) in enumerate(paths):
-        with pictures.opened(path, shown) as picture:
-            its_channels, its_size = pictures.describe(picture)
-        channels, common = max(channels, its_channels), common or its_size
-        if index == 0 and to_load:
-            require_memory(name, len(files) * channels * common[0] * common[1])
-        if size is None and its_size != common:
-            raise InputError(
-                f"{paths[0][1]} is {common[1]}×{common[0]} but {shown} is "
-                f"{its_size[1]}×{its_size[0]}: set `size` (--size) to resize and crop them"
-            )
-    assert common is not None
+def look_over(root: Path, name: str, *, to_split: bool) -> tuple[Listing, Split | None]:
+    """All that can be told without opening a file."""
+    listing = list_folder(root, name)
+    if not listing.images:
+        others = f", only {some_of(listing.other_files, 3)}" if listing.other_files else ""
+        raise InputError(f"{name} holds no image files{others}")
+    try:
+        return listing, split_of(name, set(map(_folder_of, listing.images)))
+    except InputError:
+        if to_split:
+            raise
+        return listing, None  # An unclear split does not matter where all the images are wanted.
+
+
+def open_folder(root: Path, name: str, reading: Reading, keep: object = None) -> Collection:
+    """`keep` lives as long as the collection does."""
+    listing, split = look_over(root, name, to_split=reading.to_split)
+    folders = {path: _folder_of(path) for path in listing.images}
+    class_of = classes_of(set(folders.values()), split)
+    outside: list[str] = []
+    if split:
+        outside = [path for path, folder in folders.items() if not split.covers(folder)]
+    if reading.to_split:
+        for path in outside:
+            del folders[path]
+    files = ImageFiles(str(root), name, list(folders), reading)
 
     def read(members: Indices, _keep: object = keep) -> Pixels:
-        pixels = np.empty((len(members), channels, *common), np.uint8)
-        for row, member in enumerate(members):
-            with pictures.opened(*paths[member]) as picture:
-                pixels[row] = pictures.to_pixels(picture, channels, common)
-        return pixels
+        return files.read(members)
 
-    # Archives often wrap everything in one more folder.
-    depth = len(Path(os.path.commonpath([Path(*parts).parent for parts in files])).parts)
-    parts = parts_named(np.array([parts[depth].lower() for parts in files]))
-    depth += bool(parts)
-    classes = np.array([parts[depth] if len(parts) > depth + 1 else "" for parts in files])
-    labels = np.where(classes == "", -1, np.unique(classes, return_inverse=True)[1])
-    return Collection(name, (channels, *common), np.arange(len(files)), read, parts, labels)
-
-
-def open_archive(archive: Path, size: Size | None, *, to_load: bool) -> Collection:
-    """Unpacks into a temporary folder, because a compressed tar can only be read in order."""
-    unpacked = tempfile.TemporaryDirectory(prefix="rsvae-")
-    try:
-        if archive.suffix.lower() == ".zip":
-            shutil.unpack_archive(archive, unpacked.name, "zip")
-        else:
-            shutil.unpack_archive(archive, unpacked.name, "tar", filter="data")
-    except (
-        *(shutil.ReadError, tarfile.TarError, zipfile.BadZipFile),
-        *(EOFError, RuntimeError, lzma.LZMAError, zlib.error),
-    ) as error:
-        raise InputError(f"cannot unpack {archive}: {error}") from None
-    return open_folder(Path(unpacked.name), str(archive), size, to_load=to_load, keep=unpacked)
+    homes = [folders[files.paths[number]] for number, _ in files.frames]
+    classes = sorted(set(class_of.values()))
+    numbers = {label: number for number, label in enumerate(classes)}
+    label_of = {folder: numbers[label] for folder, label in class_of.items()}
+    return Collection(
+        name,
+        files.shape,
+        np.arange(len(homes)),
+        read,
+        labels=np.array([label_of.get(home, -1) for home in homes], np.int64),
+        classes=tuple(classes),
+        parts=_parts(homes, split) if split else {},
+        split_origin=f"from {split.train}/ and {split.test}/" if split else "",
+        outside_split=_name_outside(outside, split) if split else (),
+        passed_over=(
+            *_mention("repeated folder", listing.repeats),
+            *_mention("other file", listing.other_files),
+            *(f"the later frames of {some}" for some in _mention("file", files.with_other_frames)),
+        ),
+    )
 
 
-def _is_shown(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+def open_archive(archive: Path, reading: Reading) -> Collection:
+    unpacked = archives.unpack(archive)
+    return open_folder(Path(unpacked.name), str(archive), reading, keep=unpacked)
+
+
+def _folder_of(path: str) -> Folder:
+    return tuple(path.split("/")[:-1])
+
+
+def _parts(homes: list[Folder], split: Split) -> dict[str, Indices]:
+    names = np.array([split.name_in(home) for home in homes])
+    return {
+        "train": np.flatnonzero(names == split.train),
+        "test": np.flatnonzero(names == split.test),
+    }
+
+
+def _name_outside(paths: list[str], split: Split) -> tuple[str, ...]:
+    """Files beside the split by their names, and whole folders by theirs."""
+    if not paths:
+        return ()
+    places = set()
+    for path in paths:
+        folder = _folder_of(path)[: split.depth + 1]
+        places.add("/".join(folder) + "/" if len(folder) > split.depth else path)
+    folders_first = sorted(places, key=lambda place: (not place.endswith("/"), place))
+    return (f"{counted(len(paths), 'image file')} outside the split ({some_of(folders_first, 5)})",)
+
+
+def _mention(noun: str, paths: list[str]) -> list[str]:
+    return [f"{counted(len(paths), noun)} ({some_of(paths, 3)})"] if paths else []

@@ -1,36 +1,92 @@
-"""A dataset as the workflow keeps it: two arrays of images, the labels, and a summary."""
+"""A source's training and test images, loaded for training or written for the workflow."""
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rsvae import files
-from rsvae.config import DataSettings
-from rsvae.data import export
-from rsvae.data.collection import MOST_TEST_IMAGES, Collection, require_memory
+from rsvae.base import files, pixels
+from rsvae.base.errors import InputError
+from rsvae.base.limits import require_disk
+from rsvae.base.pixels import Pixels
+from rsvae.base.sizes import MOST_TEST_IMAGES, check_sides
+from rsvae.data.collection import Collection, Labels, Size, require_room
+from rsvae.data.description import announce_split
 from rsvae.data.sources import open_images
-from rsvae.settings import check_sides
 
 
-def prepare(settings: DataSettings, folder: Path, data_dirs: Sequence[Path]) -> None:
-    images = open_images(settings.source, settings.size, data_dirs=data_dirs, to_load=True)
+@dataclass(frozen=True)
+class LoadedSplit:
+    train: Pixels
+    test: Pixels
+    train_labels: Labels
+    test_labels: Labels
+    read: dict[str, Any]
+    """The line that was printed, and its facts."""
+
+
+def load_split(
+    source: str,
+    *,
+    size: int | Size | None = None,
+    white: float | None = None,
+    split_seed: int = 0,
+    holdout: int = 0,
+    data_dirs: Sequence[Path] = (),
+) -> LoadedSplit:
+    """The training and test images, if the networks can take them. Says what it read."""
+    if size is not None:  # Before any time goes into resizing.
+        check_sides(*np.broadcast_to(size, 2))
+    images = open_images(
+        source, size, white=white, data_dirs=data_dirs, to_load=True, to_split=True
+    )
     check_sides(*images.shape[1:])
-    train, test = images.split(settings.split_seed, settings.holdout)
-    require_memory(images.name, (len(train) + len(test)) * int(np.prod(images.shape)))
-    export.save(train.batches(), len(train), folder / "train.npy")
-    export.save(test.batches(), len(test), folder / "test.npy")
-    with files.replacing(folder / "labels.npy") as partial:
-        labels = np.full(len(train), -1) if images.labels is None else images.labels[train.members]
-        np.save(partial, labels)
-    summary = {
-        "shape": images.shape,
-        "train_images": len(train),
-        "test_images": len(test),
-        "traced_images": min(len(test), MOST_TEST_IMAGES),
-        "random_image_error": random_image_error(open_images(folder / "test.npy")),
+    train, test = images.split(split_seed, holdout)
+    require_room(images.name, len(train) + len(test), images.shape)
+    train_pixels, test_pixels = train.load(), test.load()
+    copies = _count_copies(train_pixels, test_pixels)
+    if copies == len(test):
+        raise InputError(
+            f"all {copies:,} test images of {images.name} ({test.selection}) are copies of "
+            "training images, so no score would mean anything: remove the copies"
+        )
+    read = announce_split(train, test, copies)
+    return LoadedSplit(train_pixels, test_pixels, train.member_labels(), test.member_labels(), read)
+
+
+def prepare(
+    *,
+    images: Path,
+    test_images: Path,
+    labels: Path,
+    test_labels: Path,
+    summary: Path,
+    **source: Any,
+) -> None:
+    """Write those files, from the arguments of `load_split`."""
+    split = load_split(**source)
+    require_disk(source["source"], split.train.nbytes + split.test.nbytes, images.parent)
+    for path, array in (
+        (images, split.train),
+        (test_images, split.test),
+        (labels, split.train_labels),
+        (test_labels, split.test_labels),
+    ):
+        with files.replacing(path) as partial:
+            np.save(partial, array)
+    facts = {
+        "shape": split.train.shape[1:],
+        "train_images": len(split.train),
+        "test_images": len(split.test),
+        "traced_images": min(len(split.test), MOST_TEST_IMAGES),
+        "random_image_error": random_image_error(open_images(test_images, white=255)),
+        "data_sha256": pixels.sha256(split.train, split.test),
+        "read": split.read,
     }
-    files.write_json(folder / "summary.json", summary)
+    files.write_json(summary, facts)
 
 
 def random_image_error(images: Collection) -> float:
@@ -40,3 +96,9 @@ def random_image_error(images: Collection) -> float:
         total += batch.sum(0)
         squares += np.square(batch, dtype=np.float64).sum()
     return float(2 * (squares / len(images) - np.square(total / len(images)).sum()) / 255**2)
+
+
+def _count_copies(train: Pixels, test: Pixels) -> int:
+    """How many test images have the very pixels of a training image."""
+    trained_on = {hashlib.sha256(image.data).digest() for image in train}
+    return sum(hashlib.sha256(image.data).digest() in trained_on for image in test)

@@ -1,7 +1,7 @@
 """Scores of one set of feature vectors against another."""
 
 from rsvae.metrics.frechet import frechet_distance
-from rsvae.metrics.kernel import kernel_distance
+from rsvae.metrics.kid import kernel_distance
 from rsvae.metrics.precision_recall import precision_recall
 
 __all__ = ["frechet_distance", "kernel_distance", "precision_recall"]

@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsvae.errors import InputError
+from rsvae.base.errors import InputError
 
 FeatureSet = Tensor | NDArray[Any]
 # Rows of a matrix over pairs that are held at once.

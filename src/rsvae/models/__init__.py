@@ -1,1 +1,1 @@
-"""Networks, and the objectives that train them."""
+"""The networks, the model that they form, and what it makes."""

@@ -5,54 +5,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from rsvae.errors import InputError
-from rsvae.models import networks
-from rsvae.models.networks import Shape
-from rsvae.models.user_code import user_function
-from rsvae.settings import Architecture, check_sides
+from rsvae.base.errors import InputError
+from rsvae.base.loading import USER_FUNCTION, load
+from rsvae.base.pixels import Pixels
+from rsvae.base.sizes import Shape, check_sides, is_like_mnist
+from rsvae.experiment.settings import Architecture
+from rsvae.models.encoders import new_encoder
+from rsvae.models.layers import glorot
 
-NOISE_DIM = 32
 # Pixels that pass through a network at once outside training.
 PIXELS_AT_ONCE = 2**19
-
-
-class Encoder(nn.Module):
-    """Deterministic: z = e(x). The random encoders below return their centre without noise."""
-
-    def __init__(self, trunk: nn.Module, head: nn.Module, noise_dim: int = 0) -> None:
-        super().__init__()
-        self.trunk, self.head, self.noise_dim = trunk, head, noise_dim
-
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        codes: Tensor = self.head(self.trunk(images))
-        return codes
-
-    def draw(self, images: Tensor) -> Tensor:
-        """Codes drawn from Q(Z | X)."""
-        codes: Tensor = self(images, torch.randn(len(images), self.noise_dim, device=images.device))
-        return codes
-
-
-class GaussianEncoder(Encoder):
-    """z = m(x) + s(x) ε."""
-
-    def moments(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log of the variance."""
-        mean, log_variance = self.head(self.trunk(images)).float().chunk(2, dim=1)
-        return mean, log_variance
-
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        mean, log_variance = self.moments(images)
-        return mean if noise is None else mean + (log_variance / 2).exp() * noise
-
-
-class ImplicitEncoder(Encoder):
-    """z = e(x, ε), with the noise entering one hidden layer before the code."""
-
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        noise = images.new_zeros(len(images), self.noise_dim) if noise is None else noise
-        codes: Tensor = self.head(torch.cat([self.trunk(images), noise], dim=1))
-        return codes
 
 
 class Model(nn.Module):
@@ -64,24 +26,20 @@ class Model(nn.Module):
 
     def __init__(self, architecture: Architecture, shape: Shape) -> None:
         super().__init__()
-        channels, height, width = self.shape = shape
-        check_sides(height, width)
-        small = channels == 1 and height * width <= 32 * 32
-        self.latent_dim = architecture.latent_dim or (8 if small else 64)
-        automatic = "dense" if small else "conv"
-        self.network = automatic if architecture.network == "auto" else architecture.network
+        check_sides(*shape[1:])
+        self.shape, self.network = shape, architecture.network_code(shape)
+        self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
         trunk, features, self.decoder = self.new_networks()
-        self.encoder = _encoder(architecture.encoder, trunk, features, self.latent_dim)
+        self.encoder = new_encoder(architecture.encoder, trunk, features, self.latent_dim)
         # oneDNN's and cuDNN's fastest layout for convolutions.
         self.to(memory_format=torch.channels_last)
 
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:
         """An untrained encoder trunk, the width of its output, and a decoder."""
-        built_in = {"dense": networks.dense, "conv": networks.conv}.get(self.network)
-        trunk, decoder = (built_in or user_function(self.network))(self.shape, self.latent_dim)
-        if built_in:
-            networks.glorot(trunk)
-            networks.glorot(decoder)
+        trunk, decoder = load(self.network)(self.shape, self.latent_dim)
+        if not USER_FUNCTION.fullmatch(self.network):
+            glorot(trunk)
+            glorot(decoder)
         with torch.no_grad():
             features = trunk.eval()(torch.zeros(2, *self.shape)).shape[1:]
             decoded = tuple(decoder.eval()(torch.zeros(2, self.latent_dim)).shape[1:])
@@ -99,9 +57,11 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def encode(self, images: Tensor, *, generator: torch.Generator | None = None) -> Tensor:
+    def encode(
+        self, images: Tensor | Pixels, *, generator: torch.Generator | None = None
+    ) -> Tensor:
         """Codes (n, latent_dim). With a generator, a random encoder draws them from Q(Z | X)."""
-        encoder = self.encoder
+        encoder, images = self.encoder, torch.as_tensor(images)
         if encoder is None:
             raise InputError("this model is a GAN, which has no encoder")
         if tuple(images.shape[1:]) != self.shape:
@@ -146,17 +106,3 @@ def to_unit_range(images: Tensor) -> Tensor:
 def to_bytes(images: Tensor) -> Tensor:
     """Pixels in [0, 1], rounded to 8 bits."""
     return images.mul(255).round_().clamp_(0, 255).to(torch.uint8)
-
-
-def _encoder(kind: str, trunk: nn.Module, features: int, latent_dim: int) -> Encoder | None:
-    if kind == "none":
-        return None
-    if kind == "deterministic":
-        encoder = Encoder(trunk, nn.Linear(features, latent_dim))
-    elif kind == "gaussian":
-        encoder = GaussianEncoder(trunk, nn.Linear(features, 2 * latent_dim), latent_dim)
-    else:
-        layers = *networks.perceptron(features + NOISE_DIM, 200), nn.Linear(200, latent_dim)
-        encoder = ImplicitEncoder(trunk, nn.Sequential(*layers), NOISE_DIM)
-    networks.glorot(encoder.head)
-    return encoder

@@ -1,20 +1,39 @@
 """What a trained model makes, as the arrays that are written to files."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from rsvae.data.collection import Collection, Pixels
-from rsvae.errors import InputError
+from rsvae.base import files, runtime
+from rsvae.base.pixels import Pixels, save_batches
+from rsvae.base.progress import progress
 from rsvae.models.model import Model, to_bytes
-from rsvae.progress import progress
+from rsvae.models.saved import load_run
 
 ON_A_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
 
 
-def samples(model: Model, count: int, seed: int) -> Iterator[Pixels]:
+def write_samples(
+    *,
+    weights: Path,
+    test_images: Path,
+    samples: Path,
+    sheets: Path,
+    count: int,
+    seed: int,
+    network: str,
+) -> None:
+    """The images that are scored, and those that figures show."""
+    model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
+    save_batches(sampled(model, count, seed), count, samples)
+    shown = _shown(model, np.load(test_images, mmap_mode="r"), seed)
+    with files.replacing(sheets) as partial:
+        np.savez_compressed(partial, allow_pickle=False, **shown)
+
+
+def sampled(model: Model, count: int, seed: int) -> Iterator[Pixels]:
     generator = torch.Generator().manual_seed(seed)
     with progress("sampling", count, transient=True) as report:
         for done in range(0, count, model.batch_size):
@@ -23,30 +42,13 @@ def samples(model: Model, count: int, seed: int) -> Iterator[Pixels]:
             report(done + size, "")
 
 
-def fitted(model: Model, images: Collection) -> Iterator[Pixels]:
-    """The images in batches, with grey ones repeated for a colour model."""
-    if images.shape[0] > model.shape[0]:
-        raise InputError(f"{images.name} has colour images, and the model takes grey ones")
-    done = 0
-    with progress(images.name, len(images), transient=True) as report:
-        for batch in images.batches():
-            yield batch.repeat(model.shape[0] // images.shape[0], axis=1)
-            done += len(batch)
-            report(done, "")
-
-
-def codes(model: Model, images: Collection) -> NDArray[np.float32]:
-    batches = fitted(model, images)
-    return torch.cat([model.encode(torch.from_numpy(batch)).cpu() for batch in batches]).numpy()
-
-
 def reconstructions(model: Model, images: Pixels) -> Pixels:
     return to_bytes(model.reconstruct(torch.from_numpy(images))).cpu().numpy()
 
 
-def sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
+def _shown(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
     """What figures show of a run: the first samples and test images, never chosen ones."""
-    shown = {"samples": np.concatenate(list(samples(model, ON_A_SHEET, seed)))}
+    shown = {"samples": np.concatenate(list(sampled(model, ON_A_SHEET, seed)))}
     if model.encoder is None:
         return shown
     originals = np.array(test_images[: ON_A_SHEET // 2])

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rsvae import files
-from rsvae.experiment import Experiment, Run
-from rsvae.report import published, results, wording
+from rsvae.base import files
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.settings import Settings
+from rsvae.report import original, results, wording
 from rsvae.report.intervals import Estimate
-from rsvae.settings import Settings
 
 REPRODUCED, DIFFERS, UNTESTED = "reproduced", "differs", "not tested at this scale"
 # The rules. The paper prints them from here.
@@ -41,11 +42,14 @@ class Evidence:
     def __init__(self, experiment: Experiment, dataset: str, model: str, epochs: int) -> None:
         self.experiment = experiment
         name = experiment.in_place_of(dataset)
-        self.runs = experiment.runs(name, model) if name else []
-        self.shortfalls = _data_shortfalls(experiment, dataset) if self.runs else ["not run"]
+        planned = experiment.runs(name, model) if name else []
+        self.runs = results.finished(experiment, planned)
+        self.shortfalls = _data_shortfalls(experiment, dataset) if planned else ["not run"]
+        if diverged := len(planned) - len(self.runs):
+            self.shortfalls.append(f"{wording.counted(diverged, 'run')} diverged")
         if self.runs:
             ours = experiment.settings(self.runs[0])
-            protocol = published.DATASET_PROTOCOL[dataset] | published.MODEL_PROTOCOL[model]
+            protocol = original.DATASET_PROTOCOL[dataset] | original.MODEL_PROTOCOL[model]
             theirs = Settings(**protocol, epochs=ours.epochs, seed=ours.seed)
             # Left to be chosen for these images, the network and its latent size are the paper's.
             chosen = {key: value for key, value in ours if value not in ("auto", None)}
@@ -53,13 +57,16 @@ class Evidence:
                 f"other {key}" for key, value in chosen.items() if getattr(theirs, key) != value
             ]
             # A trace holds earlier epochs too, but a score is of the last one only.
-            if ours.epochs < epochs or (ours.epochs > epochs == published.EPOCHS):
+            if ours.epochs < epochs or (ours.epochs > epochs == original.EPOCHS):
                 self.shortfalls.append(wording.length(experiment, self.runs))
 
     def at(self, epoch: int, column: str) -> Estimate:
         """Over the seeds, at that epoch or at the last one before it."""
         traces = (results.trace(self.experiment, run) for run in self.runs)
         return Estimate.of(trace[column].loc[:epoch].iloc[-1] for trace in traces)
+
+    def last_distance(self) -> Estimate | None:
+        return self.at(original.EPOCHS, "rs") if self.runs else None
 
     def fid(self) -> Estimate | None:
         """Adds the shortfalls of the score to those of the training."""
@@ -69,7 +76,7 @@ class Evidence:
         if "inception" not in self.experiment.features(self.runs[0]):
             self.shortfalls.append("no FID")
             return None
-        if config.samples != published.SAMPLES:
+        if config.samples != original.SAMPLES:
             self.shortfalls.append(f"{config.samples} samples")
         if config.feature_precision != "float32":
             self.shortfalls.append(config.feature_precision)
@@ -78,8 +85,8 @@ class Evidence:
     def claim(
         self, text: str, value: str, ours: str = "", holds: bool = False, note: str = ""
     ) -> Claim:
-        verdict = UNTESTED if self.shortfalls else REPRODUCED if holds else DIFFERS
-        notes = [*dict.fromkeys(self.shortfalls), note, "one seed" * (len(self.runs) == 1)]
+        verdict = UNTESTED if self.shortfalls else _verdict(holds)
+        notes = [*dict.fromkeys(self.shortfalls), note, "one seed" if len(self.runs) == 1 else ""]
         return Claim(text, value, ours, verdict, "; ".join(filter(None, notes)))
 
 
@@ -98,14 +105,16 @@ def _close(ours: float, theirs: float, tolerance: float) -> bool:
 
 
 def _table1(experiment: Experiment) -> Iterator[Claim]:
-    for dataset, cells in published.FID.items():
+    for dataset, cells in original.FID.items():
         for model, value in cells.items():
-            evidence = Evidence(experiment, dataset, model, published.EPOCHS)
-            text = f"FID of {model.upper()} on {published.DATASETS[dataset]}"
+            evidence = Evidence(experiment, dataset, model, original.EPOCHS)
+            text = f"FID of {model.upper()} on {original.DATASETS[dataset]}"
             if (fid := evidence.fid()) is None:
                 yield evidence.claim(text, str(value))
                 continue
-            note = "local weights" * (not results.has_official_weights(experiment, evidence.runs))
+            note = (
+                "" if results.has_official_weights(experiment, evidence.runs) else "local weights"
+            )
             yield evidence.claim(
                 text, str(value), fid.text(1), _close(fid.mean, value, RELATIVE), note
             )
@@ -113,8 +122,8 @@ def _table1(experiment: Experiment) -> Iterator[Claim]:
 
 def _ablations(experiment: Experiment) -> Iterator[Claim]:
     """Section 5.2.1, whose runs are read at epoch 100."""
-    late, titles = published.SETTLED, ("λ = 0", "latent term alone", "λ = 100")
-    title = dict(zip((*published.ABLATIONS, "rs"), titles, strict=True))
+    late, titles = original.SETTLED, ("λ = 0", "latent term alone", "λ = 100")
+    title = dict(zip((*original.ABLATIONS, "rs"), titles, strict=True))
     errors = [("reconstruction_only", 1, 39.5, 39.5), ("reconstruction_only", late, 11.5, 11.5)]
     errors += [("latent_only", late, 40, 180), ("rs", late, 11.5, 11.5)]
     for model, epoch, low, high in errors:
@@ -134,7 +143,7 @@ def _ablations(experiment: Experiment) -> Iterator[Claim]:
             yield evidence.claim(text, f"{distance:g}")
             continue
         formula = evidence.at(late, "rs_paper")
-        ours = Estimate(formula.mean + published.OFFSET, formula.margin)
+        ours = Estimate(formula.mean + original.OFFSET, formula.margin)
         holds = distance / FACTOR <= ours.mean <= distance * FACTOR
         exact = f"exact: {evidence.at(late, 'rs').mean:.2g}"
         shown = ours.text(4 if ours.mean < 0.1 else 2)
@@ -142,9 +151,9 @@ def _ablations(experiment: Experiment) -> Iterator[Claim]:
 
 
 def _correlations(experiment: Experiment) -> Iterator[Claim]:
-    for dataset, (other, value) in published.CORRELATION.items():
-        evidence = Evidence(experiment, dataset, "rs", published.EPOCHS)
-        text = f"Correlation of RS and {other.upper()} on {published.DATASETS[dataset]}"
+    for dataset, (other, value) in original.CORRELATION.items():
+        evidence = Evidence(experiment, dataset, "rs", original.EPOCHS)
+        text = f"Correlation of RS and {other.upper()} on {original.DATASETS[dataset]}"
         formula, exact = (
             _mean_correlation(experiment, evidence.runs, rs, other) for rs in ("rs_paper", "rs")
         )
@@ -165,17 +174,10 @@ def _coarse(experiment: Experiment) -> Iterator[Claim]:
     """Remark 12, by each of two measures."""
     for measure, decimals in (("exact RS", 4), ("FID", 1)):
         both = [
-            Evidence(experiment, "mnist", name, published.EPOCHS) for name in ("rs_coarse", "rs")
+            Evidence(experiment, "mnist", name, original.EPOCHS) for name in ("rs_coarse", "rs")
         ]
         text = f"MNIST: equation 30 against 20, by {measure}"
-        coarse, paper = (
-            side.fid()
-            if measure == "FID"
-            else side.at(published.EPOCHS, "rs")
-            if side.runs
-            else None
-            for side in both
-        )
+        coarse, paper = map(Evidence.fid if measure == "FID" else Evidence.last_distance, both)
         both[0].shortfalls += both[1].shortfalls
         if coarse is None or paper is None:
             yield both[0].claim(text, "higher")
@@ -188,16 +190,16 @@ def _coarse(experiment: Experiment) -> Iterator[Claim]:
 
 
 def _constants(experiment: Experiment) -> Iterator[Claim]:
-    for dataset, value in published.RANDOM_IMAGE_ERROR.items():
-        text = f"Error of a random image of {published.DATASETS[dataset]}"
+    for dataset, value in original.RANDOM_IMAGE_ERROR.items():
+        text = f"Error of a random image of {original.DATASETS[dataset]}"
         claim = Claim(text, f"{value:.2f}", note="; ".join(_data_shortfalls(experiment, dataset)))
         if name := experiment.in_place_of(dataset):
-            ours = files.read_json(experiment.summary_file(name))["random_image_error"]
+            ours = files.read_json(experiment.paths.summary(name))["random_image_error"]
             verdict = UNTESTED if claim.note else _verdict(_close(ours, value, CONSTANT))
             claim = claim._replace(reproduced=f"{ours:.2f}", verdict=verdict)
         yield claim
     curves = results.study(experiment, "xi_curves")
-    for dim, value in published.NORMAL_POINT_DISTANCE.items():
+    for dim, value in original.NORMAL_POINT_DISTANCE.items():
         curve = curves[curves.dim == dim]
         ours = float(np.trapezoid(curve.exact0 * curve.density, curve.a))
         text = f"Mean distance of a normal point to N(0, I), N = {dim}"

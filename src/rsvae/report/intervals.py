@@ -16,20 +16,24 @@ class Estimate:
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Estimate":
-        values = list(values)
+        """NaN stands for a run that diverged, and is left out."""
+        values = [value for value in values if not math.isnan(value)]
         count = len(values)
-        if count == 1:
-            return cls(values[0], math.inf)
+        if count < 2:
+            return cls(values[0] if values else math.nan, math.inf)
         error = statistics.stdev(values) / math.sqrt(count)
         return cls(statistics.fmean(values), float(stdtrit(count - 1, 0.975)) * error)
 
     def text(self, decimals: int) -> str:
+        if math.isnan(self.mean):
+            return "diverged"
         margin = f" ± {self.margin:.{decimals}f}" if math.isfinite(self.margin) else ""
         return f"{self.mean:z.{decimals}f}{margin}".replace("-", "−")
 
 
 def winner(estimates: Mapping[str, Estimate], *, lowest: bool = True) -> str | None:
     """The one whose whole interval is better than each other's whole interval."""
+    estimates = {name: one for name, one in estimates.items() if not math.isnan(one.mean)}
     if len(estimates) < 2:
         return None
     best = (min if lowest else max)(estimates, key=lambda name: estimates[name].mean)

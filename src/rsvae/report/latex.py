@@ -1,6 +1,5 @@
 """Text and tables as LaTeX."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from pylatexenc.latexencode import unicode_to_latex
@@ -8,15 +7,7 @@ from pylatexenc.latexencode import unicode_to_latex
 
 def escape(text: str) -> str:
     """LaTeX that prints the text and does nothing else."""
-    refusal = ValueError(f"{text!r} has a character that pdfLaTeX cannot print")
-    try:
-        escaped: str = unicode_to_latex(
-            text, unknown_char_policy="fail", unknown_char_warning=False
-        )
-    except ValueError:
-        raise refusal from None
-    if any(unicodedata.name(letter, "").startswith("CYRILLIC") for letter in text):
-        raise refusal  # It has macros, but they need fonts that a small TeX lacks.
+    escaped: str = unicode_to_latex(text, unknown_char_warning=False)
     # After a row's \\, a bracket or a star would be read as its option.
     return "{}" + escaped if escaped.startswith(("[", "*")) else escaped
 

@@ -1,4 +1,4 @@
-"""index.html: the whole experiment on one page that needs no network."""
+"""index.html: the whole experiment on one page that needs no extractor."""
 
 import base64
 import io
@@ -9,10 +9,11 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from rsvae.base.pixels import Pixels
 from rsvae.data import export
-from rsvae.data.collection import Pixels
-from rsvae.experiment import Experiment, Run
-from rsvae.report import results
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
+from rsvae.report import results, wording
 from rsvae.report.catalogue import catalogue
 from rsvae.report.intervals import Estimate
 
@@ -22,28 +23,41 @@ TRACED = {"reconstruction": "error", "rs": "RS", "sw": "SW", "cw": "CW"}
 def index(experiment: Experiment) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    scores = results.scores(experiment)
+    scores, root = results.scores(experiment), experiment.paths.root
     return templates.get_template("page.html").render(
         experiment=experiment,
-        links=[product.path for name, product in catalogue(experiment).items() if name != "index"],
-        scores={name: _summary(scores[scores.dataset == name]) for name in experiment.datasets},
+        links=[p.path.relative_to(root) for p in catalogue(experiment).values() if not p.is_page],
+        scores={name: _summary(experiment, name, scores) for name in experiment.datasets},
         claims=results.claims(experiment),
         cards={run: _card(experiment, run) for run in experiment.runs()},
     )
 
 
-def _summary(scores: pd.DataFrame) -> dict[str, Any]:
+def _summary(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict[str, Any]:
+    scores = scores[scores.dataset == dataset]
+    measured = scores[scores.metric != "diverged_epoch"]
     cells: dict[str, dict[str, str]] = {model: {} for model in scores.model.unique()}
-    for metric, rows in scores.groupby("metric"):
-        decimals = 1 if rows.value.max() >= 10 else 4 if rows.value.max() < 0.1 else 3
+    for metric, rows in measured.groupby("metric"):
+        decimals = _decimals(rows.value.max())
         for model, values in rows.groupby("model").value:
             cells[str(model)][str(metric)] = Estimate.of(values).text(decimals)
-    by_model = scores.groupby("model")
-    counts = {"epochs": by_model.epochs.max(), "seeds": by_model.seed.nunique()}
-    return {"metrics": scores.metric.unique(), "cells": cells} | counts
+    seeds = {
+        m: wording.seeds(experiment, experiment.runs(dataset, m) or [experiment.floor(dataset)])
+        for m in cells
+    }
+    epochs = scores.groupby("model").epochs.max()
+    return {"metrics": measured.metric.unique(), "cells": cells, "epochs": epochs, "seeds": seeds}
+
+
+def _decimals(largest: float) -> int:
+    if largest >= 10:
+        return 1
+    return 4 if largest < 0.1 else 3
 
 
 def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
+    if epoch := results.diverged_epoch(experiment, run):
+        return {"pictures": {}, "lines": {}, "length": f"diverged in epoch {epoch}"}
     trace, sheets = results.trace(experiment, run), results.sheets(experiment, run)
     pictures = {"samples": _data_url(sheets["samples"][:32])}
     if "originals" in sheets:
@@ -53,7 +67,7 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
     lines = {
         name: (_polyline(curve), curve.iloc[0], curve.iloc[-1]) for name, curve in curves.items()
     }
-    return {"pictures": pictures, "lines": lines, "epochs": trace.index[-1]}
+    return {"pictures": pictures, "lines": lines, "length": wording.length(experiment, [run])}
 
 
 def _data_url(images: Pixels) -> str:

@@ -7,14 +7,15 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from rsvae import files
-from rsvae.errors import InputError
-from rsvae.experiment import Experiment, Run
-from rsvae.report import claims, published, results, tables
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.experiment.paths import Paths, Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import EXTRACTORS, frechet_label
+from rsvae.report import claims, original, results, tables
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
 from rsvae.report.wording import counted, listed
-from rsvae.score_names import NETWORK_LABELS, frechet_label
 
 LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
 
@@ -49,20 +50,43 @@ def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     shutil.copytree(sources, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     for product in catalogue(experiment).values():
         if product.path.suffix in (".pdf", ".tex"):
-            files.copy(experiment.root / product.path, folder / product.path)
-    files.write(folder / "tables/data_table.tex", tables.data_table(experiment))
-    files.write(folder / "tables/protocol_table.tex", tables.protocol_table(experiment))
-    if rule := tables.rule_table(experiment):
-        files.write(folder / "tables/rule_table.tex", rule)
+            files.copy(product.path, Paths(folder).product(product.path.name))
+    for table in (tables.data_table, tables.protocol_table, tables.rule_table):
+        if text := table(experiment):
+            files.write(Paths(folder).product(f"{table.__name__}.tex"), text)
     lines = (rf"\newcommand{{\{name}}}{{{text}}}" for name, text in macros(experiment).items())
     files.write(folder / "macros.tex", "\n".join(lines) + "\n")
 
 
 def macros(experiment: Experiment) -> dict[str, str]:
-    config, runs, networks = experiment.config, experiment.runs(), experiment.networks()
+    config, runs, extractors = experiment.config, experiment.runs(), experiment.extractors()
     verdicts = results.claims(experiment).verdict.value_counts()
     costs = results.study(experiment, "distance_costs").iloc[0]
     seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
+    tuned = experiment.reported.first_runs(None, "rs_tuned")
+    sources = dict.fromkeys(config.data(run.dataset).source for run in tuned)
+    best = [
+        f"{original.BEST_FID[name]:.0f} on {original.DATASETS[name]}"
+        for name in sources
+        if name in original.BEST_FID
+    ]
+    diverged = [
+        f"{experiment.model_label(run.model)} on {experiment.dataset_label(run.dataset)} "
+        f"(seed {run.seed}, epoch {epoch})"
+        for run in runs
+        if (epoch := results.diverged_epoch(experiment, run))
+    ]
+    # Each becomes a macro of two arguments, which gives the first if the fact holds.
+    facts = {
+        "IfFid": config.features[0] == "inception",
+        "IfOfficialWeights": results.has_official_weights(experiment, runs),
+        "IfFewSamples": config.samples < original.SAMPLES,
+        "IfOneSeed": seeds == {1},
+        "IfFloors": experiment.floors(),
+        "IfTuned": tuned,
+        "IfBestPublished": best,
+        "IfDiverged": diverged,
+    }
     words = {
         "ExperimentName": config.experiment,
         "RunCount": counted(len(runs), "run"),
@@ -72,16 +96,13 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "SampleCount": f"{config.samples:,}",
         "DeviceList": listed(sorted({_device(experiment, run) for run in runs})),
         "ScoreName": frechet_label(config.features[0]),
-        "FeatureList": listed(NETWORK_LABELS[network] for network in networks),
-        "FeatureFacts": " ".join(_feature_facts(experiment, n) for n in networks),
-        "ScoreCaveat": _score_caveat(experiment),
-        "TunedNote": _tuned_note(experiment),
-        "FloorNote": "Training images, scored like samples, show the best to expect."
-        * bool(experiment.floors()),
-        "SeedNote": "With one seed there is no interval, and no winner is marked."
-        if seeds == {1}
-        else "Values are means over the seeds, with Student's 95% interval where there are "
-        "several. Bold marks a value only if its interval clears all the others.",
+        "FeatureList": listed(EXTRACTORS[extractor].label for extractor in extractors),
+        "FeaturePrecision": config.feature_precision,
+        "PublishedEpochs": original.EPOCHS,
+        "PublishedSamples": f"{original.SAMPLES:,}",
+        "TunedLabel": experiment.model_label("rs_tuned") if tuned else "",
+        "BestPublished": listed(best or [""]),
+        "DivergedList": listed(diverged or [""]),
         "ClaimCount": verdicts.sum(),
         "ReproducedCount": verdicts.get(claims.REPRODUCED, 0),
         "DiffersCount": verdicts.get(claims.DIFFERS, 0),
@@ -91,7 +112,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "CorrelationTolerance": claims.CORRELATION,
         "ConstantTolerance": f"{claims.CONSTANT:.0%}",
         "SolverTolerance": claims.SOLVER,
-        "PublishedOffset": published.OFFSET,
+        "PublishedOffset": original.OFFSET,
         "CostPoints": costs.points,
         "CostScale": costs.scale,
         "CostRepeats": costs.repeats,
@@ -105,70 +126,33 @@ def macros(experiment: Experiment) -> dict[str, str]:
         for kind in ("samples", "traces")
         if f"{kind}_{name}" in products
     ]
-    escaped = {name: escape(str(text)) for name, text in words.items()}
-    return escaped | {"OtherDatasetFigures": "".join(others)}
+    return {
+        **{name: escape(str(text)) for name, text in words.items()},
+        **{name: r"\UseFirst" if holds else r"\UseSecond" for name, holds in facts.items()},
+        "FeatureFacts": " ".join(_feature_facts(experiment, name) for name in extractors),
+        "OtherDatasetFigures": "".join(others),
+    }
 
 
 def _device(experiment: Experiment, run: Run) -> str:
-    record = files.read_json(experiment.run_file(run, "run.json"))
+    record = files.read_json(experiment.paths.record(run))
     threads = counted(record["threads"], "CPU thread")
     return threads if record["device"] == "cpu" else str(record["device"])
 
 
-def _feature_facts(experiment: Experiment, network: str) -> str:
-    if network == "classifier":
-        facts = []
-        for dataset in experiment.datasets_scored_with(network):
-            record = files.read_json(experiment.classifier_file(dataset))
-            task = "labels" if record["task"] == "labels" else "quarter turns, for want of labels"
-            accuracy = f"{record['training_accuracy']:.0%} on its last batches"
-            facts.append(
-                f"on {experiment.dataset_label(dataset)} it learnt the {task} ({accuracy})"
-            )
-        return f"The classifier is a small convolutional network: {'; '.join(facts)}."
-    hashes = [whole[:8] for whole in results.weight_hashes(experiment, experiment.runs(), network)]
-    return (
-        f"{NETWORK_LABELS[network]} ran in {experiment.config.feature_precision}, from weights "
-        f"whose SHA-256 starts with {listed(hashes, 'or')}."
-    )
+def _feature_facts(experiment: Experiment, extractor: str) -> str:
+    """As calls of the macros in notes.tex, which hold the words."""
+    if EXTRACTORS[extractor].pretrained:
+        runs = experiment.runs() + experiment.floors()
+        hashes = [whole[:8] for whole in results.weight_hashes(experiment, runs, extractor)]
+        return _call("weightsnote", EXTRACTORS[extractor].label, listed(hashes or [""], "or"))
+    tasks = []
+    for dataset in experiment.datasets_scored_with(extractor):
+        record = files.read_json(experiment.paths.classifier_record(dataset))
+        accuracy = f"{record['training_accuracy']:.0%}"
+        tasks.append(_call(f"learnt{record['task']}", experiment.dataset_label(dataset), accuracy))
+    return rf"\classifiernote{{{'; '.join(tasks)}}}"
 
 
-def _score_caveat(experiment: Experiment) -> str:
-    config = experiment.config
-    if config.features[0] != "inception":
-        return "This is not FID, so the published values would mislead here and are left out."
-    caveats = [
-        "The last two columns are those of the original table, whose FID code is unknown. Its own "
-        f"runs last {published.EPOCHS} epochs: a shorter run, or one on a copy of the dataset, "
-        "gets no verdict against them."
-    ]
-    if not results.has_official_weights(experiment, experiment.runs()):
-        caveats.append("Our FID comes from a local copy of the weights, not the official file.")
-    if config.samples < published.SAMPLES:
-        caveats.append(
-            f"FID is biased upward on fewer than the paper's {published.SAMPLES:,} images."
-        )
-    return " ".join(caveats)
-
-
-def _tuned_note(experiment: Experiment) -> str:
-    runs = experiment.reported.first_runs(None, "rs_tuned")
-    if not runs:
-        return ""
-    note = (
-        f"{experiment.model_label('rs_tuned')} is not in the original. It is our recipe for the "
-        "same networks, codes and epochs, chosen on held-out MNIST images by a classifier's score."
-    )
-    sources = dict.fromkeys(experiment.config.data(run.dataset).source for run in runs)
-    best = [
-        f"{published.BEST_FID[name]:.0f} on {published.DATASETS[name]}"
-        for name in sources
-        if name in published.BEST_FID
-    ]
-    if best and experiment.config.features[0] == "inception":
-        note += (
-            f" The best published FID for these networks is {listed(best)}, by CW in the "
-            "repository gmum/cwae-pytorch. That is against the training and test images together, "
-            "and a larger reference set lowers FID."
-        )
-    return note
+def _call(macro: str, *arguments: str) -> str:
+    return f"\\{macro}" + "".join(f"{{{escape(text)}}}" for text in arguments)

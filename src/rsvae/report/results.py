@@ -4,42 +4,59 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rsvae import files
-from rsvae.config import REAL_IMAGES
-from rsvae.experiment import Experiment, Run
-from rsvae.pretrained import is_official_inception
-from rsvae.report import published
+from rsvae.base import files
+from rsvae.experiment.config import REAL_IMAGES
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import OFFICIAL_INCEPTION, metric_name
+from rsvae.report import original
 from rsvae.report.intervals import Estimate
-from rsvae.score_names import metric_name
 
 # Fewer points have no second difference, and their correlation is always ±1.
 LEAST_SETTLED = 3
 
 
+def diverged_epoch(experiment: Experiment, run: Run) -> int | None:
+    if run.model == REAL_IMAGES:
+        return None
+    epoch: int | None = files.read_json(experiment.paths.record(run)).get("diverged_epoch")
+    return epoch
+
+
+def finished(experiment: Experiment, runs: list[Run]) -> list[Run]:
+    """Those that did not diverge."""
+    return [run for run in runs if not diverged_epoch(experiment, run)]
+
+
 def trace(experiment: Experiment, run: Run) -> pd.DataFrame:
-    return pd.read_csv(experiment.run_file(run, "trace.csv"), index_col="epoch")
+    return pd.read_csv(experiment.paths.trace(run), index_col="epoch").astype(float)
 
 
 def study(experiment: Experiment, name: str) -> pd.DataFrame:
-    return pd.read_csv(experiment.study_file(name))
+    return pd.read_csv(experiment.paths.study(name))
 
 
 def sheets(experiment: Experiment, run: Run) -> dict[str, NDArray[np.uint8]]:
-    with np.load(experiment.run_file(run, "sheets.npz")) as arrays:
+    """A diverged run has none."""
+    if diverged_epoch(experiment, run):
+        return {}
+    with np.load(experiment.paths.sheets(run)) as arrays:
         return dict(arrays)
 
 
 def claims(experiment: Experiment) -> pd.DataFrame:
-    return pd.read_csv(experiment.root / "tables/claims.csv", dtype=str, keep_default_na=False)
+    return pd.read_csv(experiment.paths.product("claims.csv"), dtype=str, keep_default_na=False)
 
 
-def frechet(experiment: Experiment, runs: list[Run], network: str) -> Estimate:
-    records = (files.read_json(experiment.score_file(run, network)) for run in runs)
-    return Estimate.of(record["scores"][metric_name(network, "fd")] for record in records)
+def frechet(experiment: Experiment, runs: list[Run], extractor: str) -> Estimate:
+    paths = (experiment.paths.score(extractor, run) for run in finished(experiment, runs))
+    return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, "fd")] for p in paths)
 
 
 def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
-    return Estimate.of(trace(experiment, run)[column].iloc[-1] for run in runs)
+    return Estimate.of(
+        trace(experiment, run)[column].iloc[-1] for run in finished(experiment, runs)
+    )
 
 
 def scores(experiment: Experiment) -> pd.DataFrame:
@@ -48,8 +65,11 @@ def scores(experiment: Experiment) -> pd.DataFrame:
     for run in experiment.runs() + experiment.floors():
         trained = run.model != REAL_IMAGES
         cell = run._asdict() | {"epochs": experiment.settings(run).epochs if trained else 0}
-        for network in experiment.features(run):
-            record = files.read_json(experiment.score_file(run, network))
+        if epoch := diverged_epoch(experiment, run):
+            rows.append(cell | {"samples": 0, "metric": "diverged_epoch", "value": epoch})
+            continue
+        for extractor in experiment.features(run):
+            record = files.read_json(experiment.paths.score(extractor, run))
             origin = {
                 "feature_weights": record["features"]["weights_sha256"],
                 "feature_precision": record["features"]["precision"],
@@ -58,15 +78,15 @@ def scores(experiment: Experiment) -> pd.DataFrame:
                 score = {"samples": record["samples"], "metric": metric, "value": value}
                 rows.append(cell | score | origin)
         if trained and not np.isnan(error := final(experiment, [run], "reconstruction").mean):
-            tested = files.read_json(experiment.summary_file(run.dataset))["traced_images"]
+            tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
             rows.append(cell | {"samples": tested, "metric": "test_error", "value": error})
     return pd.DataFrame(rows)
 
 
 def settled(whole: pd.DataFrame) -> pd.DataFrame:
     """A trace from epoch 100 or, in a run shorter than the paper's, after its first fifth."""
-    last = whole.index[-1]
-    return whole[whole.index >= min(published.SETTLED, last / 5)]
+    last = max(whole.index, default=0)
+    return whole[whole.index >= min(original.SETTLED, last / 5)]
 
 
 def correlation(whole: pd.DataFrame, first: str, second: str) -> float | None:
@@ -90,19 +110,23 @@ def oscillation(whole: pd.DataFrame, column: str) -> float | None:
 def rule_weight(experiment: Experiment, dataset: str) -> tuple[float, float, float] | None:
     """Section 5.2's rule: the oscillations of the two terms, each trained alone, and λ."""
     spreads = []
-    for model, column in zip(published.ABLATIONS, ("reconstruction", "rs_paper"), strict=True):
-        each = [oscillation(trace(experiment, r), column) for r in experiment.runs(dataset, model)]
+    for model, column in zip(original.ABLATIONS, ("reconstruction", "rs_paper"), strict=True):
+        runs = finished(experiment, experiment.runs(dataset, model))
+        each = [oscillation(trace(experiment, run), column) for run in runs]
         if not each or not all(each):
             return None
         spreads.append(float(np.sqrt(np.mean(np.square(np.array(each, dtype=float))))))
     return spreads[0], spreads[1], spreads[0] / spreads[1]
 
 
-def weight_hashes(experiment: Experiment, runs: list[Run], network: str) -> list[str]:
+def weight_hashes(experiment: Experiment, runs: list[Run], extractor: str) -> list[str]:
     """The SHA-256 of each copy of that network that scored one of the runs."""
-    paths = (experiment.score_file(run, network) for run in experiment.scored_with(network, runs))
+    scored = experiment.scored_with(extractor, finished(experiment, runs))
+    paths = (experiment.paths.score(extractor, run) for run in scored)
     return sorted({files.read_json(path)["features"]["weights_sha256"] for path in paths})
 
 
 def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
-    return all(map(is_official_inception, weight_hashes(experiment, runs, "inception")))
+    return all(
+        h.startswith(OFFICIAL_INCEPTION) for h in weight_hashes(experiment, runs, "inception")
+    )

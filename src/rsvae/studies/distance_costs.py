@@ -9,8 +9,8 @@ import torch
 from scipy.stats import chi
 from torch import Tensor
 
-from rsvae import distances, runtime
-from rsvae.distances import Energy, Sobolev, radon_sobolev, xi
+from rsvae.base import runtime
+from rsvae.distances import Energy, Sobolev, cramer_wold, mmd, radon_sobolev, sliced_wasserstein, xi
 
 Distance = Callable[[Tensor], Tensor]
 
@@ -22,9 +22,9 @@ DISTANCES: dict[str, Distance] = {
     "rs_exact": radon_sobolev,
     **{name: partial(radon_sobolev, kernel=kernel) for name, kernel in APPROXIMATIONS.items()},
     "rs_h1": partial(radon_sobolev, kernel=Sobolev()),
-    "cw": distances.cramer_wold,
-    "sw": distances.sliced_wasserstein,
-    "wae_mmd": distances.mmd,
+    "cw": cramer_wold,
+    "sw": sliced_wasserstein,
+    "wae_mmd": mmd,
 }
 
 
@@ -73,10 +73,8 @@ def _noise_and_doubling(
     # The mean of a few noisy gradients is longer than the true gradient, by this much.
     signal = stacked.mean(0).square().sum() - variance / REPEATS
     noise = (variance / signal).sqrt().item()
-    # Listing each point twice is the same measure, but gives another bandwidth.
-    doubled = (
-        None
-        if noise
-        else (distance(batch.double().repeat(2, 1)) / distance(batch.double())).item() - 1
-    )
+    doubled = None
+    if not noise:
+        # Listing each point twice is the same measure, but gives another bandwidth.
+        doubled = (distance(batch.double().repeat(2, 1)) / distance(batch.double())).item() - 1
     return {"noise": noise, "doubling": doubled}

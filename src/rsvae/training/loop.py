@@ -8,13 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsvae.errors import InputError
+from rsvae.base.errors import InputError
+from rsvae.base.loading import load
+from rsvae.experiment.settings import Settings
 from rsvae.models.model import Model
-from rsvae.models.table import OBJECTIVES
-from rsvae.settings import Settings
-from rsvae.training import trace
+from rsvae.training import traces
 from rsvae.training.cuda_graphs import GraphedStep
-from rsvae.training.step import Learner
+from rsvae.training.learner import Learner
+
+
+class Diverged(InputError):
+    def __init__(self, epoch: int) -> None:
+        super().__init__(
+            f"the loss or the weights became NaN or infinite in epoch {epoch}. The last good "
+            "checkpoint is kept. Try a lower learning_rate or weight"
+        )
+        self.epoch = epoch
 
 
 class Training:
@@ -32,11 +41,11 @@ class Training:
         self.settings = settings
         self.images, self.test_images = images.to(device), test_images.to(device)
         self.epoch, self.seconds = 0, 0.0
-        self.trace: list[trace.Row] = []
+        self.trace: list[traces.Row] = []
         torch.manual_seed(self._seed(0))
         _, channels, height, width = images.shape
         model = Model(settings, (channels, height, width))
-        objective = OBJECTIVES[settings.objective](model, settings).to(device)
+        objective = load(settings.objective_code)(model, settings).to(device)
         graphed = cuda_graphs and device.type == "cuda"
         self.learner = Learner(objective, capturable=graphed)
         self.step = GraphedStep(self.learner.step) if graphed else self.learner.step
@@ -45,7 +54,7 @@ class Training:
         """Train to the last epoch, and pause after each."""
         while self.epoch < self.settings.epochs:
             self.train_epoch()
-            if trace.is_traced(self.epoch):
+            if traces.is_traced(self.epoch):
                 self.trace.append(self.measure())
             yield self.epoch
 
@@ -66,16 +75,15 @@ class Training:
         # The one moment in an epoch at which the host waits for a GPU.
         largest = [parameter.detach().abs().max() for parameter in self.learner.parameters()]
         if not torch.stack([total, *largest]).isfinite().all():
-            raise InputError(
-                f"the loss or the weights became NaN or infinite in epoch {epoch}. The last good "
-                "checkpoint is kept. Try a lower learning_rate or weight"
-            )
+            raise Diverged(epoch)
         self.epoch, self.seconds = epoch, self.seconds + time.perf_counter() - began
 
-    def measure(self) -> trace.Row:
-        values = trace.measure(
+    def measure(self) -> traces.Row:
+        values = traces.measure(
             self.learner.kept.eval(), self.test_images, self._seed(self.epoch, 1)
         )
+        if not all(map(math.isfinite, values.values())):
+            raise Diverged(self.epoch)
         return {"epoch": self.epoch, **values, "seconds": round(self.seconds, 3)}
 
     def _seed(self, epoch: int, stream: int = 0) -> int:

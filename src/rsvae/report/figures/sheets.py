@@ -6,13 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rsvae.base.pixels import Pixels
 from rsvae.data import export
-from rsvae.data.collection import Pixels
-from rsvae.experiment import Experiment, Run
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
 from rsvae.report import results, wording
 from rsvae.report.figures.style import WIDTH, panels, plain
 
 PAGE_HEIGHT, LABEL_WIDTH = 8.0, 1.1  # Inches
+NO_IMAGES = np.empty((0, 1, 1, 1), np.uint8)
 
 
 def samples(experiment: Experiment, runs: list[Run]) -> Figure:
@@ -21,7 +23,7 @@ def samples(experiment: Experiment, runs: list[Run]) -> Figure:
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         sheets = results.sheets(experiment, run)
         names = f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
-        _show(left, sheets["samples"][:60], 10)
+        _show(left, sheets.get("samples", NO_IMAGES)[:60], 10)
         left.set_title(plain(f"{names}, {wording.length(experiment, [run])}: samples"))
         if "originals" in sheets:
             _show(right, export.paired(sheets["originals"], sheets["reconstructions"])[:60], 10)
@@ -41,7 +43,7 @@ def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
 
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
     """Strips of ten images, in a grid if every model ran on every dataset."""
-    images = {run[:2]: results.sheets(experiment, run)[sheet] for run in runs}
+    images = {run[:2]: results.sheets(experiment, run).get(sheet, NO_IMAGES) for run in runs}
     datasets = list(dict.fromkeys(run.dataset for run in runs))
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
     if len(runs) < len(models) * len(datasets):
@@ -66,7 +68,8 @@ def _listed_strips(
     groups: dict[str, list[Run]] = {}
     for run in runs:
         heading = f"{experiment.dataset_label(run.dataset)}, {wording.length(experiment, [run])}"
-        heading += ", by λ" * (run.model in experiment.config.sweep and run.model != "rs")
+        if run.model in experiment.config.sweep and run.model != "rs":
+            heading += ", by λ"
         groups.setdefault(heading, []).append(run)
     columns: tuple[list[Run | str], ...] = ([], [])
     for heading, group in groups.items():
@@ -90,9 +93,12 @@ def _label(axes: Axes, text: str) -> None:
 
 
 def _show(axes: Axes, images: Pixels, columns: int) -> None:
-    # With no interpolation, the PDF holds the very pixels.
-    picture = np.asarray(export.sheet(images, columns).convert("RGB"))
-    axes.imshow(picture, interpolation="none")
+    if len(images):
+        # With no interpolation, the PDF holds the very pixels.
+        picture = np.asarray(export.sheet(images, columns).convert("RGB"))
+        axes.imshow(picture, interpolation="none")
+    else:
+        axes.text(0.5, 0.5, "diverged", ha="center", va="center", style="italic")
     _bare(axes)
 
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rsvae import config
-from rsvae.experiment import Experiment
+from rsvae.experiment import config
+from rsvae.experiment.runs import Experiment
 
 WIDTH = 6.5  # Inches: the paper's text width.
 # Okabe and Ito's palette, then Tol's muted one.
@@ -21,6 +21,8 @@ COLOURS = (
 )
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "s", "^", "D", "P", "X", "v")
+# The ticks in each decade, for an axis whose ends differ by more than this factor.
+LOG_TICKS = {100: (1,), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 4, 5, 7)}
 
 mpl.rcParams.update(
     {
@@ -74,7 +76,7 @@ def log_scale(axes: Axes, which: str = "y") -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.yaxis if which == "y" else axes.xaxis
     low, high = axis.get_view_interval()
-    steps = (1,) if high / low > 100 else (1, 2, 5) if high / low > 5 else (1, 1.5, 2, 3, 4, 5, 7)
+    steps = next(steps for span, steps in LOG_TICKS.items() if high / low > span)
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -6,10 +6,11 @@ from itertools import groupby
 import numpy as np
 from matplotlib.figure import Figure
 
-from rsvae.experiment import Experiment, Run
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import frechet_label
 from rsvae.report import results, wording
 from rsvae.report.figures import style
-from rsvae.score_names import frechet_label
 
 GREY = "0.6"
 
@@ -20,15 +21,15 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     weights = np.array([_weight(experiment, cell[0]) for cell in cells])
     errors = [results.final(experiment, cell, "reconstruction").mean for cell in cells]
     distances = [results.final(experiment, cell, "rs").mean for cell in cells]
-    network = experiment.common_network(runs)
-    assert network is not None
-    scores = [results.frechet(experiment, cell, network).mean for cell in cells]
+    extractor = experiment.common_extractor(runs)
+    assert extractor is not None
+    scores = [results.frechet(experiment, cell, extractor).mean for cell in cells]
     rule = results.rule_weight(experiment, runs[0].dataset)
 
     # 0 and ∞ stand one decade beyond the other weights.
     finite = [w for w in (*weights, *(rule or ())[2:]) if 0 < w < math.inf] or [1]
     places = weights.clip(min(finite) / 10, max(finite) * 10)
-    score, error = frechet_label(network), "Reconstruction error"
+    score, error = frechet_label(extractor), "Reconstruction error"
     views = [("RS, exact", distances, error, errors), (score, scores, error, errors)]
     figure, axes = style.panels(1, 3, 2.6)
     for panel, (x_name, xs, y_name, ys) in zip(
@@ -37,7 +38,8 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
         panel.plot(xs, ys, color=GREY, linewidth=0.7)
         for cell, x, y in zip(cells, xs, ys, strict=True):
             line = style.line_of(experiment, cell[0].model, linestyle="none", markersize=5)
-            panel.plot(x, y, **line, label=style.plain(experiment.model_label(cell[0].model)))
+            label = wording.run_label(experiment, (results.finished(experiment, cell) or cell)[0])
+            panel.plot(x, y, **line, label=style.plain(label))
         panel.set(xlabel=x_name, ylabel=y_name)
     if rule:
         axes[2].axvline(

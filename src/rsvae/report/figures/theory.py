@@ -3,8 +3,8 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsvae.experiment import Experiment
-from rsvae.report import published, results
+from rsvae.experiment.runs import Experiment
+from rsvae.report import original, results
 from rsvae.report.figures import style
 
 BLUE, BLACK = style.COLOURS[:2]
@@ -65,7 +65,7 @@ def distance_costs(experiment: Experiment) -> Figure:
     for panel, (column, name) in zip(axes, names.items(), strict=True):
         for distance, rows in table.groupby("distance", sort=False):
             line = style.line_of(experiment, str(distance))
-            panel.plot(rows.dim, rows[column], **line, label=published.DISTANCES[str(distance)])
+            panel.plot(rows.dim, rows[column], **line, label=original.DISTANCES[str(distance)])
         panel.set_xscale("log", base=2)
         panel.set_xticks([2, 8, 32, 128], ["2", "8", "32", "128"])
         panel.set(xlabel="Dimension $N$", ylabel=name)

@@ -5,8 +5,9 @@ import math
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rsvae.experiment import Experiment, Run
-from rsvae.report import published, results
+from rsvae.experiment.paths import Run
+from rsvae.experiment.runs import Experiment
+from rsvae.report import original, results, wording
 from rsvae.report.figures import style
 
 
@@ -18,7 +19,7 @@ def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
     for panel, (column, name) in zip(axes, names.items(), strict=True):
         for run in runs:
             curve = results.trace(experiment, run)[column]
-            label = style.plain(experiment.model_label(run.model))
+            label = style.plain(wording.run_label(experiment, run))
             line = style.line_of(experiment, run.model)
             panel.plot(curve, **line, markevery=1 + len(curve) // 8, label=label)
         panel.set(xlabel="Epoch", ylabel=name, xlim=(0, None))
@@ -36,14 +37,14 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
     for panel, run in zip(axes, runs, strict=False):
         trace, second = results.trace(experiment, run), _second_distance(experiment, run.dataset)
         part, line = results.settled(trace), style.line_of(experiment, run.model, linestyle="none")
-        offset = part.rs_paper + published.OFFSET
+        offset = part.rs_paper + original.OFFSET
         panel.plot(offset, part[second], **line)
         r = results.correlation(trace, "rs_paper", second)
-        names = f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
-        span = f"epochs {part.index[0]} to {part.index[-1]}"
+        names = f"{experiment.dataset_label(run.dataset)}, {wording.run_label(experiment, run)}"
+        span = f"epochs {part.index[0]} to {part.index[-1]}" if len(part) else "no epochs"
         finding = "too few for $r$" if r is None else f"$r = {r:.2f}$"
         panel.set_title(f"{style.plain(names)}\n{span}: {finding}")
-        panel.set(xlabel=f"RS by equation 20, plus {published.OFFSET}", ylabel=second.upper())
+        panel.set(xlabel=f"RS by equation 20, plus {original.OFFSET}", ylabel=second.upper())
         panel.xaxis.set_major_locator(MaxNLocator(3))
     for spare in axes[len(runs) :]:
         spare.set_axis_off()
@@ -52,4 +53,4 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
 
 def _second_distance(experiment: Experiment, dataset: str) -> str:
     entry = experiment.config.dataset_settings[dataset]
-    return published.CORRELATION.get(entry.stands_for or entry.source, ("sw", None))[0]
+    return original.CORRELATION.get(entry.stands_for or entry.source, ("sw", None))[0]

@@ -1,0 +1,45 @@
+"""run.json, which marks a run as ended and says what it was made from."""
+
+from pathlib import Path
+from typing import Any
+
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.fingerprints import Fingerprint, flat
+from rsvae.base.sizes import Shape
+from rsvae.experiment.paths import RECORD
+from rsvae.experiment.settings import Penalty, Settings
+
+FORMAT_VERSION = 1
+TRAIN = "rsvae.training.runs:train"
+Record = dict[str, Any]
+
+
+def read(run: Path) -> Record:
+    try:
+        record: Record = files.read_json(run / RECORD)
+        newer = record["format_version"] > FORMAT_VERSION
+    except FileNotFoundError:
+        raise InputError(f"{run} is not a finished run: it has no {RECORD}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{run / RECORD} is damaged, or was not written by rsvae") from None
+    if newer:
+        raise InputError(f"{run} was written by a newer rsvae: upgrade to open it")
+    if "code" not in record:  # Version 0.1 named no code, and listed every penalty's options.
+        penalty = record["settings"]["penalty"]
+        own = ["name", *Penalty(name=penalty["name"]).entry.options.model_fields]
+        record["settings"]["penalty"] = {name: penalty[name] for name in own if name in penalty}
+        record["code"] = {}
+    return record
+
+
+def training_code(settings: Settings, shape: Shape) -> list[str]:
+    return [TRAIN, *settings.code(shape)]
+
+
+def fingerprint(settings: Record, data_sha256: str | None, code: dict[str, str]) -> Fingerprint:
+    return Fingerprint(flat(settings), {"images": data_sha256}, code)
+
+
+def recorded_fingerprint(record: Record) -> Fingerprint:
+    return fingerprint(record["settings"], record["data_sha256"], record["code"])

@@ -1,0 +1,1 @@
+"""The networks whose features the scores compare."""

@@ -1,0 +1,26 @@
+"""Every score of two sets of features, named after the network that made them."""
+
+from pathlib import Path
+
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.loading import load
+from rsvae.experiment.scores import SCORES, metric_name
+from rsvae.features.sets import Features
+
+
+def write_scores(*, real: Path, generated: Path, score: Path) -> None:
+    a, b = Features.load(real), Features.load(generated)
+    counts = {"real_images": len(a.values), "samples": len(b.values)}
+    files.write_json(score, {"scores": scores(a, b), **counts, "features": a.origin})
+
+
+def scores(real: Features, generated: Features) -> dict[str, float]:
+    if real.origin != generated.origin:
+        raise InputError(f"features from {real.origin} and {generated.origin} cannot be compared")
+    a, b, values = real.values.double(), generated.values.double(), {}
+    for code, columns in SCORES.items():
+        returned = load(code)(a, b)
+        for column, value in zip(columns, returned if columns[1:] else [returned], strict=True):
+            values[metric_name(real.origin["network"], column.name)] = value
+    return values

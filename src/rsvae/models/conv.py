@@ -1,0 +1,78 @@
+"""The convolutional networks of Turinici (2021), appendix B, stretched to any image shape."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rsvae.base.sizes import Shape
+from rsvae.models.layers import perceptron, relu
+
+
+def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
+    """CIFAR-10's networks, with one more stride for each doubling of the size past 48 pixels."""
+    channels, height, width = shape
+    doublings = max(0, math.ceil(math.log2(math.sqrt(height * width) / 48)))
+    # The shorter side must keep at least 8 pixels.
+    extra = min(doublings, int(math.log2(min(height, width) / 8)))
+    down, up = [], []
+    for _ in range(extra):
+        down += [nn.Conv2d(32, 32, 4, stride=2, padding=1), relu()]
+        up += [Enlarging(32, 32, 4, stride=2, padding=1), relu()]
+
+    top = [(side - 1) // 2 ** (1 + extra) - 2 for side in (height, width)]
+    encoder = nn.Sequential(
+        *(nn.Conv2d(channels, channels, 2), relu()),
+        *(nn.Conv2d(channels, 32, 2, stride=2), relu()),
+        *down,
+        *(nn.Conv2d(32, 32, 2), relu()),
+        *(nn.Conv2d(32, 32, 2), relu()),
+        nn.Flatten(),
+        *perceptron(32 * math.prod(top), 128),
+    )
+
+    rows, columns = (math.ceil(side / 2 ** (1 + extra)) for side in (height, width))
+    decoder = nn.Sequential(
+        *perceptron(latent_dim, 128, 32 * rows * columns),
+        nn.Unflatten(1, (32, rows, columns)),
+        *(SizeKeeping(32, 32, 2), relu()),
+        *(SizeKeeping(32, 32, 2), relu()),
+        *up,
+        *(Enlarging(32, 32, 3, stride=2), relu()),
+        # The paper calls this one transposed, which would give 34 pixels for 32.
+        nn.Conv2d(32, channels, 2),
+        Crop(height, width),
+    )
+    return encoder, decoder
+
+
+class Enlarging(nn.ConvTranspose2d):
+    """Adds its bias apart: with one, oneDNN's strided kernel is several times slower."""
+
+    def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
+        assert self.bias is not None
+        assert not isinstance(self.padding, str)
+        enlarged = functional.conv_transpose2d(maps, self.weight, None, self.stride, self.padding)
+        return enlarged.add_(self.bias[:, None, None])
+
+
+class SizeKeeping(nn.ConvTranspose2d):
+    """Keras's 2×2 transposed convolution padded "same", which drops the last row and column.
+
+    As a plain convolution with the kernel turned round, it never computes them.
+    """
+
+    def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
+        turned = self.weight.flip(2, 3).transpose(0, 1)
+        return functional.conv2d(functional.pad(maps, (1, 0, 1, 0)), turned, self.bias)
+
+
+class Crop(nn.Module):
+    """Keeps the top left corner."""
+
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__()
+        self.height, self.width = height, width
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps[..., : self.height, : self.width]

@@ -1,0 +1,41 @@
+"""A trained model, from its run's folder."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from rsvae.base.errors import InputError
+from rsvae.base.loading import USER_FUNCTION
+from rsvae.experiment import records
+from rsvae.experiment.paths import WEIGHTS
+from rsvae.experiment.settings import Architecture
+from rsvae.models.model import Model
+
+
+def load_run(
+    run: str | Path, *, device: str | torch.device = "cpu", network: str | None = None
+) -> Model:
+    """The trained model of a run folder. No code from the folder is run.
+
+    So a run with a network of the user's own needs it named again, as `network="FILE.py:NAME"`.
+    """
+    run = Path(run).expanduser()
+    record = records.read(run)
+    if epoch := record.get("diverged_epoch"):
+        raise InputError(f"{run} diverged in epoch {epoch}, so it has no weights")
+    stored = {k: v for k, v in record["settings"].items() if k in Architecture.model_fields}
+    if USER_FUNCTION.fullmatch(stored["network"]):
+        if network is None:
+            raise InputError(
+                f"{run} was trained with the network {stored['network']!r}. That is code, so name "
+                "a copy that you trust with --network FILE.py:NAME (network= in Python)"
+            )
+        stored["network"] = network
+    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random numbers alone.
+        model = Model(Architecture(**stored), tuple(record["image_shape"]))
+    try:
+        model.load_state_dict(safetensors.torch.load_file(run / WEIGHTS))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise InputError(f"{run / WEIGHTS} is damaged, or of another network") from error
+    return model.to(device).eval()

@@ -1,0 +1,1 @@
+"""All that serves the rules of the workflow. Planning imports no torch."""

@@ -1,0 +1,118 @@
+"""Carrying finished work over a change of code: `rsvae keep`, and what every plan does first."""
+
+import tempfile
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from rsvae import __version__
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.reach import reach
+from rsvae.experiment import records
+from rsvae.experiment.paths import RECORD
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.settings import Settings
+from rsvae.pipeline import steps, store
+from rsvae.pipeline.step import Ledger, Step
+from rsvae.training import checkpoints
+
+
+def secure(ledger: Ledger) -> None:
+    """Fill the store with what is on disk. No result changes, so a dry run may do it too."""
+    for step in ledger.steps:
+        present = [path.exists() for path in step.outputs.values()]
+        if isinstance(step, steps.Train) and all(present):
+            whole = filter(store.Version.is_whole, store.versions(step.store))
+            if not any(all(ledger.holds(p, v) for p in step.outputs.values()) for v in whole):
+                step.save()
+        elif isinstance(step, steps.Data | steps.Download) and any(present):
+            unrecorded = not store.versions(step.store)
+            if unrecorded or (not ledger.version(step) and _differs_in_code_alone(ledger, step)):
+                _make_aside(ledger, step)
+        elif all(present) and step.is_stored and not step.store.exists() and _was_up_to_date(step):
+            step.save(step.fingerprint(Ledger(ledger.paths))._replace(code={}))
+    ledger.read_again()
+
+
+def keep(experiment: Experiment) -> list[Path]:
+    """Accept the runs, and their samples and features. Returns the runs' folders."""
+    ledger, kept = steps.ledger_of(experiment), []
+    secure(ledger)
+    for step in ledger.steps:
+        if not isinstance(step, steps.Train) or ledger.version(step):
+            continue
+        if version := _differs_in_code_alone(ledger, step):
+            if not all(ledger.holds(path, version) for path in step.outputs.values()):
+                step.restore(version)
+            keep_run(step.folder)
+            step.save()
+            kept.append(step.folder)
+    ledger.read_again()
+    # Scores are computed again, which is quick, so that a mended score never shows an old value.
+    kinds = (steps.classifier, steps.samples, steps.features)
+    for step in (step for kind in kinds for step in kind(experiment)):
+        if ledger.version(step):
+            continue
+        if (version := _differs_in_code_alone(ledger, step)) and version.is_whole():
+            step.save(
+                step.fingerprint(ledger), (version.folder / name for name in version.contents)
+            )
+            ledger.read_again()
+    return kept
+
+
+def keep_run(run: Path) -> bool:
+    """Give one run the present code's fingerprint, and note that in its record."""
+    record = records.read(run)
+    settings = Settings.model_validate(record["settings"])
+    code = reach(*records.training_code(settings, tuple(record["image_shape"])))
+    if code == record["code"]:
+        return False
+    key = checkpoints.register(
+        run, settings, records.fingerprint(settings.model_dump(), record["data_sha256"], code)
+    )
+    if (last := checkpoints.path_of(run, record["key"], settings.epochs)).exists():
+        files.link(last, checkpoints.path_of(run, key, settings.epochs))
+    note = {"on": str(date.today()), "rsvae": __version__, "key": record["key"]}
+    note["code"] = {name: old for name, old in record["code"].items() if code.get(name) != old}
+    history = [*record.get("kept", []), note]
+    files.write_json(run / RECORD, record | {"key": key, "code": code, "kept": history})
+    return True
+
+
+def _differs_in_code_alone(ledger: Ledger, step: Step) -> store.Version | None:
+    present, stored = step.fingerprint(ledger), store.versions(step.store)
+    return next((v for v in stored if not present.changes(v.fingerprint, step.defaults())), None)
+
+
+def _make_aside(ledger: Ledger, step: Step) -> None:
+    """New code mostly gives the same files. Knowing that now spares every run a job."""
+    step.store.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=step.store) as scratch:
+        outputs = {name: Path(scratch, path.name) for name, path in step.outputs.items()}
+        try:
+            replace(step, outputs=outputs).make()
+        except InputError:  # The job will report it, if it is needed.
+            return
+        step.save(step.fingerprint(ledger), outputs.values())
+
+
+def _was_up_to_date(step: Step) -> bool:
+    """For files without a receipt, by the rules of version 0.1: times, counts and precision."""
+    outputs, inputs = step.outputs.values(), step.inputs.values()
+    if not all(path.exists() and path.stat().st_size for path in (*outputs, *inputs)):
+        return False
+    if min(p.stat().st_mtime for p in outputs) < max(p.stat().st_mtime for p in inputs):
+        return False
+    if "samples" in step.outputs:
+        return bool(len(np.load(step.outputs["samples"], "r")) == step.settings["count"])
+    if "features" in step.outputs:
+        count = min(len(np.load(step.inputs["images"], "r")), step.settings["count"])
+        with safetensors.safe_open(step.outputs["features"], "np") as file:
+            found = file.get_slice("features").get_shape()[0], file.metadata()["precision"]
+        return found == (count, step.settings["precision"])
+    return True

@@ -1,0 +1,157 @@
+"""What the rules need to know, worked out here so that they hold no logic."""
+
+import math
+import os
+import shlex
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from snakemake.io import ancient
+
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.reach import PACKAGE
+from rsvae.data.sources import locate
+from rsvae.experiment.config import check_user_functions, parse
+from rsvae.experiment.paths import RESULTS, Paths, Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import EXTRACTORS
+from rsvae.features.weights import INCEPTION
+from rsvae.pipeline import keep, reporting, status, steps
+from rsvae.report.catalogue import PRODUCTS, catalogue
+
+Wildcards = Any
+# Written anew by each plan, so that it is newer than every result.
+PRESENT_MOMENT = Path(".snakemake/rsvae_planned")
+
+
+class Plan:
+    """A checked config, as the inputs and resources of jobs.
+
+    Snakemake's own reasons for a rerun are times and records that do not survive a copy. So all
+    inputs are `ancient`, and the ledger decides. A step that it finds outdated gets one more input,
+    experiment.json, whose rule is then made to run.
+    """
+
+    def __init__(self, values: Mapping[str, Any], *, in_a_job: bool) -> None:
+        self.config = config = parse(values)
+        self.paths = paths = Paths(RESULTS / config.experiment)
+        self.experiment = experiment = Experiment(config, paths)
+        self.in_a_job, self.gpus = in_a_job, int(config.device != "cpu")
+        self._check()
+        self.products = catalogue(experiment)
+        cheap = *reporting.study(experiment), *reporting.report(experiment)
+        self.ledger = steps.ledger_of(experiment, *cheap)
+        self.retrained: dict[Run, str] = {}
+        if not in_a_job and paths.root.exists():
+            keep.secure(self.ledger)
+            experiment.save(paths.planned())
+            self.outdated = {step for step in self.ledger.steps if self.ledger.is_outdated(step)}
+            self.ledger.save_hashes()
+        else:
+            self.outdated = set() if in_a_job else set(self.ledger.steps)
+
+    def _check(self) -> None:
+        config, experiment = self.config, self.experiment
+        if not experiment.runs():
+            raise InputError("models: none of them is trained on any of `datasets`")
+        for dataset in config.datasets:
+            locate(config.dataset_settings[dataset].source)
+        for run in experiment.first_runs():
+            check_user_functions(experiment.settings(run))
+        if "inception" in experiment.extractors() and config.fid_weights:
+            weights = config.fid_weights.expanduser()
+            if not weights.is_file():
+                raise InputError(
+                    f"fid_weights: {weights} is missing. Put {INCEPTION.name} there, "
+                    "or set fid_weights to null to download it"
+                )
+
+    def shell_prefix(self, *, conda: bool) -> str:
+        """Defines `rsvae` for every job, and hands it the config."""
+        python = "python" if conda else sys.executable
+        config = shlex.quote(self.config.model_dump_json(exclude_unset=True))
+        command = shlex.join([python, "-P", str(PACKAGE / "__main__.py")])
+        prefix = f'set -euo pipefail; export RSVAE_CONFIG={config}; rsvae() {{ {command} "$@"; }}; '
+        return prefix.replace("{", "{{").replace("}", "}}")  # Snakemake formats it.
+
+    def inputs(self, output: Path) -> Callable[[Wildcards], list[str]]:
+        """The input function of the rule that has this output."""
+
+        def of(job: Wildcards) -> list[str]:
+            path = Path(str(output).format(**job))
+            if (step := self.ledger.makers.get(path)) is None:
+                sys.exit(f"error: {path} is not a file of this experiment")
+            inputs = [ancient(str(path)) for path in step.inputs.values()]
+            if step not in self.outdated:
+                return inputs
+            if isinstance(step, steps.Train) and (why := status.why_outdated(self.ledger, step)):
+                self.retrained[step.name] = why
+            return [*inputs, str(self.paths.experiment())]
+
+        return of
+
+    def present_moment(self, job: Wildcards) -> list[str]:
+        """The input of experiment.json, which is in the plan only if some step is outdated."""
+        if self.in_a_job:
+            return []
+        described = self.paths.experiment()
+        files.write(PRESENT_MOMENT, str(time.time_ns()))
+        if described.exists() and described.stat().st_mtime >= PRESENT_MOMENT.stat().st_mtime:
+            os.utime(described, (0, 0))  # It came from a machine whose clock is ahead.
+        return [str(PRESENT_MOMENT)]
+
+    def description(self) -> list[Path]:
+        """experiment.json, if it does not hold the present config."""
+        path = self.paths.experiment()
+        return [path] if self.ledger.makers[path] in self.outdated or not path.exists() else []
+
+    def announce(self) -> None:
+        """Say, once, which of the planned jobs will train a finished run again."""
+        by_reason = defaultdict(list)
+        for run, reason in self.retrained.items():
+            by_reason[reason].append(run)
+        if not by_reason:
+            return
+        lines = [f"Finished runs that will be trained again: {len(self.retrained)}"]
+        for reason, runs in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:5]:
+            lines.append(f"  {len(runs)} for a change of {reason}, such as {min(runs)}")
+        lines.append("Their results are kept, and come back if the change is undone.")
+        if any(reason.startswith("code") for reason in by_reason):
+            lines.append("If the new code would train the same, stop and run `rsvae keep`.")
+        print(*lines, sep="\n", file=sys.stderr)
+        self.retrained.clear()
+
+    def pretrained(self) -> list[str]:
+        return [name for name in self.experiment.extractors() if EXTRACTORS[name].pretrained]
+
+    def downloads(self) -> list[Path]:
+        fetched = (s for s in self.ledger.steps if isinstance(s, steps.Data | steps.Download))
+        return [path for step in fetched for path in step.outputs.values()]
+
+    def refusals(self) -> dict[str, Callable[[Wildcards], NoReturn]]:
+        """An input function for each figure or table that this experiment cannot show."""
+
+        def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
+            return lambda job: sys.exit(message)
+
+        return {
+            name: refusal(f"error: {name} needs {entry.requirement}")
+            for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
+            if name not in self.products
+        }
+
+    def training_minutes(self, job: Wildcards, megabytes: float, attempt: int) -> int:
+        """A generous guess from the work to do. A job that runs out resumes with twice as much."""
+        settings = self.config.settings(job.dataset, job.model)
+        passes = settings.epochs * max(1, 469 / settings.batch_size) * (1 + settings.has_critic)
+        return self.minutes(passes * megabytes / 1500, attempt)
+
+    def minutes(self, on_a_gpu: float, attempt: int) -> int:
+        """At most a day, which is a common limit."""
+        needed = 10 + on_a_gpu * (1 if self.gpus else 30)
+        return min(math.ceil(needed) * int(2 ** (attempt - 1)), 24 * 60)

@@ -1,0 +1,137 @@
+"""results/reference: the small files of finished runs, gathered from any number of machines.
+
+They are records. Each says what made it, and no later code makes it outdated.
+"""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.fingerprints import Fingerprint, flat
+from rsvae.data.datasets import DATASETS
+from rsvae.experiment import records
+from rsvae.experiment.paths import Paths, Run
+from rsvae.experiment.runs import Experiment
+from rsvae.pipeline import status
+from rsvae.report import catalogue, paper
+from rsvae.studies import STUDIES
+
+
+def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, str]]:
+    """Copy the finished runs that `target` lists. Returns those, and why each other was skipped."""
+    described, listed = target.paths.experiment(), set(target.runs())
+    held = Experiment.load(described) if described.exists() else replace(target, only=frozenset())
+    skipped = _skipped(source, listed)
+    new = [run for run in source.runs() if run not in skipped]
+    kept = [run for run in held.runs() if run not in new]
+    for experiment, runs in ((source, new), (held, kept)):
+        for run in runs:
+            if run not in listed:
+                raise InputError(
+                    f"{target.paths.root} holds {run}, which its preset no longer lists"
+                )
+            require_protocol(experiment, target, run)
+    for run, other in product(new, kept):
+        if run.dataset == other.dataset:
+            ours, theirs = _provenance(source, run), _provenance(held, other)
+            if unlike := [name for name in ours if ours[name] != theirs.get(name, ours[name])]:
+                raise InputError(f"{run} had {unlike[0]} than {other} in {target.paths.root}")
+    if not new:
+        return [], skipped
+
+    paths = {path for run in new for path in _files(source, run)}
+    for run in new:
+        paths |= _floors_like(source, run)
+        if "classifier" in source.features(run):
+            _drop_floor_of_another_classifier(source, target, run)
+    # One study is timed, so each machine's copy would change the published numbers.
+    paths |= {source.paths.study(name) for name in STUDIES if not target.paths.study(name).exists()}
+    for path in paths:
+        files.copy(path, target.paths.root / path.relative_to(source.paths.root))
+    replace(target, only=frozenset(kept + new)).save(described)
+    return new, skipped
+
+
+def build(paths: Paths, sources: Path) -> None:
+    """The tables, the figures and the PDF, from the merged files alone."""
+    if not paths.experiment().exists():
+        raise InputError(f"{paths.root} holds no runs: `snakemake merge` puts them there")
+    experiment = Experiment.load(paths.experiment())
+    for name, made in catalogue.catalogue(experiment).items():
+        if not made.is_page:  # The page links to weights, which are not kept.
+            catalogue.make(experiment, name, made.path)
+    # The README can show no PDF.
+    catalogue.make(experiment, "sample_sheet", paths.product("sample_sheet.png"))
+    paper.build(experiment, sources, paths.product("paper.pdf"))
+
+
+def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> None:
+    """The run, as its own record describes it, must be the one that the preset describes."""
+
+    def protocol(of: Experiment, training: dict[str, object]) -> Fingerprint:
+        scoring = of.config.model_dump(include={"samples", "feature_precision"})
+        data = of.config.data(run.dataset).model_dump()
+        if data["source"] not in DATASETS:  # A path holds on one machine only.
+            data["source"] = None
+        features = {"features": sorted(of.features(run))}
+        return Fingerprint(flat(training | scoring | data | features), {}, {})
+
+    settings = target.settings(run)
+    recorded = protocol(experiment, records.read(experiment.paths.run(run))["settings"])
+    if changed := protocol(target, settings.model_dump()).changes(recorded, settings.defaults()):
+        raise InputError(
+            f"{experiment.paths.root}: {run} differs from the preset of {target.paths.root} in "
+            + ", ".join(changed)
+        )
+
+
+def _skipped(experiment: Experiment, listed: set[Run]) -> dict[Run, str]:
+    skipped = {}
+    for step, (_, state) in status.states(experiment).items():
+        if step.name not in listed:
+            skipped[step.name] = "not in the preset"
+        elif state not in (status.SCORED, status.DIVERGED):
+            skipped[step.name] = "not scored" if state == "trained" else state
+        elif missing := [path for path in _files(experiment, step.name) if not path.exists()]:
+            skipped[step.name] = f"{missing[0]} is missing"
+    return skipped
+
+
+def _files(experiment: Experiment, run: Run) -> list[Path]:
+    paths, extractors = experiment.paths, experiment.features(run)
+    found = [paths.record(run), paths.trace(run), paths.sheets(run), paths.summary(run.dataset)]
+    found += [paths.score(extractor, run) for extractor in extractors]
+    if "classifier" in extractors:
+        found.append(paths.classifier_record(run.dataset))
+    return found
+
+
+def _floors_like(experiment: Experiment, run: Run) -> set[Path]:
+    """The scores of real images that exist and were computed as the run's were."""
+    floor, score = experiment.floor(run.dataset), experiment.paths.score
+    pairs = ((score(name, floor), score(name, run)) for name in experiment.features(run))
+    return {real for real, own in pairs if real.exists() and _scoring(real) == _scoring(own)}
+
+
+def _drop_floor_of_another_classifier(source: Experiment, target: Experiment, run: Run) -> None:
+    floor = target.paths.score("classifier", target.floor(run.dataset))
+    scoring = _scoring(source.paths.score("classifier", run))
+    if scoring and floor.exists() and _scoring(floor) != scoring:
+        floor.unlink()
+
+
+def _scoring(score_file: Path) -> dict[str, str]:
+    """How a score was computed. A diverged run has none."""
+    record = files.read_json(score_file)
+    return {"samples": record["samples"], **record["features"]} if record else {}
+
+
+def _provenance(experiment: Experiment, run: Run) -> dict[str, str]:
+    """The hashes that must agree for two runs to share a table, by what a difference means."""
+    hashes = {"other images": records.read(experiment.paths.run(run))["data_sha256"]}
+    if "classifier" in experiment.features(run):
+        scoring = _scoring(experiment.paths.score("classifier", run))
+        hashes |= {"another classifier": scoring["weights_sha256"]} if scoring else {}
+    return hashes

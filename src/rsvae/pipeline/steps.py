@@ -1,0 +1,214 @@
+"""The steps of an experiment, from its images to its scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rsvae.base import files
+from rsvae.base.fingerprints import Fingerprint
+from rsvae.base.loading import load
+from rsvae.experiment import records
+from rsvae.experiment.config import REAL_IMAGES, DataSettings
+from rsvae.experiment.parts import NETWORKS
+from rsvae.experiment.paths import VERSIONS, Run
+from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import EXTRACTORS, SCORES
+from rsvae.experiment.settings import Settings
+from rsvae.pipeline.step import Ledger, Step
+
+
+class Data(Step):
+    def fingerprint(self, ledger: Ledger) -> Fingerprint:
+        """A local source counts by its files' names and content, wherever it is."""
+        from rsvae.data.datasets import DATASETS
+        from rsvae.data.sources import source_files
+
+        fingerprint, source = super().fingerprint(ledger), self.machine["source"]
+        path, memory = Path(source).expanduser(), ledger.memory(f"data/{self.store.name}")
+        if source in DATASETS or not path.exists():
+            content = source
+        elif path.is_dir():
+            content = memory.of_folder(path, source_files(path))
+        else:
+            content = memory.of(path)
+        return fingerprint._replace(inputs={"source": content})
+
+    def defaults(self) -> dict[str, Any]:
+        return DataSettings(source="").model_dump()
+
+
+class Download(Step):
+    """The weights of a pretrained extractor, which count by content alone."""
+
+    def fingerprint(self, ledger: Ledger) -> Fingerprint:
+        named = self.machine["named"]
+        path = Path(named).expanduser()
+        path = path / "model.safetensors" if named and path.is_dir() else path
+        content = ledger.content(path) if path.is_file() else named
+        return Fingerprint({}, {"weights": content}, {})
+
+    def make(self) -> None:
+        from rsvae.features.weights import locate
+
+        extractor = self.machine["extractor"]
+        found = locate(extractor, self.machine["named"], self.machine["data_dirs"])
+        load(EXTRACTORS[extractor].code)(found)  # A wrong file is refused before any training.
+        for path in self.outputs.values():
+            files.copy(found / path.name if found.is_dir() else found, path)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Train(Step):
+    name: Run
+    recipe: Settings
+
+    is_copied = True
+
+    @property
+    def folder(self) -> Path:
+        return self.store.parent
+
+    def fingerprint(self, ledger: Ledger) -> Fingerprint:
+        prepared, shown = ledger.file(self.inputs["summary"]), self.inputs["summary"]
+        if prepared:
+            summary = files.read_json(prepared)
+        else:  # Enough to tell which network's code a finished run is to be compared with.
+            summary = {"shape": files.read_json(shown)["shape"] if shown.exists() else (1, 28, 28)}
+        code = ledger.code(*records.training_code(self.recipe, tuple(summary["shape"])))
+        return records.fingerprint(self.recipe.model_dump(), summary.get("data_sha256"), code)
+
+    def defaults(self) -> dict[str, Any]:
+        return self.recipe.defaults()
+
+    def make(self) -> None:
+        import numpy as np
+
+        arrays = (np.load(self.inputs[name]) for name in ("images", "test_images"))
+        options = {"overwrite": True, "record_divergence": True} | self.machine
+        load(self.function)(self.recipe, *arrays, self.folder, **options)
+
+    def save(self, fingerprint: Fingerprint | None = None, paths: Any = None) -> None:
+        """Under the fingerprint that the run gives itself."""
+        super().save(records.recorded_fingerprint(records.read(self.folder)))
+
+
+def data(experiment: Experiment) -> Iterator[Step]:
+    config, paths = experiment.config, experiment.paths
+    for dataset in config.datasets:
+        settings = config.data(dataset).model_dump()
+        machine = {"source": settings.pop("source"), "data_dirs": config.data_dirs}
+        store = paths.store(f"data/{dataset}")
+        yield Data("rsvae.data.prepare:prepare", store, paths.data(dataset), {}, settings, machine)
+
+
+def download(experiment: Experiment) -> Iterator[Step]:
+    config, paths = experiment.config, experiment.paths
+    for extractor in experiment.extractors():
+        if EXTRACTORS[extractor].pretrained:
+            named = {"inception": config.fid_weights, "dinov2": config.dinov2}.get(extractor)
+            machine = {
+                "extractor": extractor,
+                "named": str(named or ""),
+                "data_dirs": config.data_dirs,
+            }
+            outputs = paths.extractor_files(extractor)
+            yield Download("", paths.store(f"networks/{extractor}"), outputs, machine=machine)
+
+
+def classifier(experiment: Experiment) -> Iterator[Step]:
+    paths = experiment.paths
+    for dataset in experiment.datasets_scored_with("classifier"):
+        yield Step(
+            "rsvae.features.classifier:write_classifier",
+            paths.store(f"networks/{dataset}/classifier"),
+            inputs={name: paths.data(dataset)[name] for name in ("images", "labels")},
+            outputs=paths.extractor_files("classifier", dataset),
+            machine={"device": experiment.config.device},
+        )
+
+
+def train(experiment: Experiment) -> Iterator[Train]:
+    paths = experiment.paths
+    for run in experiment.runs():
+        prepared = paths.data(run.dataset)
+        yield Train(
+            records.TRAIN,
+            paths.run(run) / VERSIONS,
+            inputs={name: prepared[name] for name in ("images", "test_images", "summary")},
+            outputs=paths.trained(run),
+            machine=experiment.config.model_dump(include={"device", "cuda_graphs"}),
+            name=run,
+            recipe=experiment.settings(run),
+        )
+
+
+def samples(experiment: Experiment) -> Iterator[Step]:
+    paths = experiment.paths
+    for run in experiment.runs():
+        network = experiment.settings(run).network
+        possible = NETWORKS.values() if network == "auto" else [NETWORKS.get(network, network)]
+        yield Step(
+            "rsvae.models.outputs:write_samples",
+            paths.store(f"samples/{run}"),
+            inputs={
+                "weights": paths.weights(run),
+                "test_images": paths.data(run.dataset)["test_images"],
+            },
+            outputs={"samples": paths.samples(run), "sheets": paths.sheets(run)},
+            settings={"count": experiment.config.samples, "seed": run.seed, "network": network},
+            parts=tuple(possible),
+        )
+
+
+def features(experiment: Experiment) -> Iterator[Step]:
+    config, paths = experiment.config, experiment.paths
+
+    def step(extractor: str, dataset: str, name: Run | str, images: Path) -> Step:
+        return Step(
+            "rsvae.features.extraction:write_features",
+            paths.store(f"features/{extractor}/{name}"),
+            inputs={
+                "images": images,
+                "weights": paths.extractor_files(extractor, dataset)["weights"],
+            },
+            outputs={"features": paths.features(extractor, name)},
+            settings={
+                "extractor": extractor,
+                "count": config.samples,
+                "precision": config.feature_precision,
+            },
+            machine={"weights": paths.extractor(extractor, dataset), "device": config.device},
+            parts=(EXTRACTORS[extractor].code,),
+        )
+
+    for dataset in experiment.datasets:
+        for extractor in experiment.extractors(dataset):
+            yield step(extractor, dataset, f"{dataset}/test", paths.data(dataset)["test_images"])
+    for run in experiment.runs() + experiment.floors():
+        real = run.model == REAL_IMAGES
+        images = paths.data(run.dataset)["images"] if real else paths.samples(run)
+        for extractor in experiment.features(run):
+            yield step(extractor, run.dataset, run, images)
+
+
+def score(experiment: Experiment) -> Iterator[Step]:
+    paths = experiment.paths
+    for run in experiment.runs() + experiment.floors():
+        for extractor in experiment.features(run):
+            yield Step(
+                "rsvae.features.scoring:write_scores",
+                paths.store(f"scores/{extractor}/{run}"),
+                inputs={
+                    "real": paths.features(extractor, f"{run.dataset}/test"),
+                    "generated": paths.features(extractor, run),
+                },
+                outputs={"score": paths.score(extractor, run)},
+                parts=tuple(SCORES),
+            )
+
+
+def ledger_of(experiment: Experiment, *more: Step) -> Ledger:
+    """Each step comes after those that make its inputs."""
+    kinds = (data, download, classifier, train, samples, features, score)
+    return Ledger(experiment.paths, [*(s for kind in kinds for s in kind(experiment)), *more])
