@@ -11,7 +11,7 @@ from snakemake.utils import min_version
 
 from rsvae.base.errors import InputError
 from rsvae.experiment.paths import REFERENCE
-from rsvae.pipeline.plan import Plan
+from rsvae.pipeline.plan import Plan, step
 from rsvae.studies import STUDIES
 
 min_version("9.27")
@@ -36,10 +36,6 @@ IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_met
 
 shell.prefix(plan.shell_prefix(conda=IN_CONDA))
 atexit.register(plan.announce)  # A dry run has no `onstart`.
-
-
-def step(kind):
-    return f"rsvae step make --kind {kind} {{output:q}} 2>&1 | tee {{log:q}}"
 
 
 onstart:

@@ -90,9 +90,12 @@ def test_an_objective_is_its_file_and_one_entry(printed, working_copy):
     models = ["models=[rs, noisy]", "model_settings={noisy: {base: rs, objective: denoising}}"]
     output = working_copy.run("snakemake", "-c2", "table1", *PRESET, "--config", *models)
     assert set(re.findall(r"runs/photos/(\w+)/seed0: epoch", output)) == {"noisy"}
-    table1 = (working_copy.folder / "results/photos/tables/table1.tex").read_text()
-    scores = dict(re.findall(r"(RS|noisy) & 15 & 1 & ([\d.]+)", table1))
-    assert scores["RS"] != scores["noisy"]
+    results = working_copy.folder / "results/photos"
+    assert "noisy & 15 & 1 &" in (results / "tables/table1.tex").read_text()
+    weights = (
+        results / f"runs/photos/{name}/seed0/weights.safetensors" for name in ("rs", "noisy")
+    )
+    assert len({path.read_bytes() for path in weights}) == 2
 
 
 def test_the_docs_links_lead_somewhere():

@@ -100,8 +100,8 @@ def test_an_upgrade_is_announced_and_keep_spares_the_training(kept):
     )
     assert outputs["mistake"].index("trained again: 1") < outputs["mistake"].index("rule train")
     assert outputs["keep"].count("Kept") == 2
-    assert "rule train" not in outputs["after"]
-    assert "features/classifier/blobs/rs" not in "".join(re.findall("output: .*", outputs["after"]))
+    assert trained(outputs["after"]) == set()
+    assert not re.findall("output: .*/(?:features|runs)/.*/rs/", outputs["after"])
     assert "2 of 2 runs scored" in kept.run("rsvae", "status")
     for model, released in kept.released.items():
         now = files_of(kept.folder, model)

@@ -273,7 +273,7 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     output = snakemake(
         project, "merge", config=["datasets=[digits]", "models=[rs,cw]", "seeds=[0,1]"]
     )
-    assert "Skipped digits/cw/seed1: waiting" in output
+    assert "Skipped digits/cw/seed1: not in the preset" in output
     assert merged() == ["digits/rs/seed0", "digits/cw/seed0", "photos/rs/seed0"]
     assert not [*reference.rglob("*.safetensors"), *reference.rglob("*.npy")]
 

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -95,11 +95,10 @@ def train(
     config.check_user_functions(settings)
     stored = known.data(data) if dataset else config.DataSettings(source=data)
     folders = [*(data_dirs or []), *known.data_dirs]
-    reading: dict[str, Any] = stored.model_dump() | {
-        "size": size or stored.size,
-        "data_dirs": folders,
-    }
-    split = load_split(**reading | {"white": white or stored.white})
+    reading = stored.model_copy(
+        update={"size": size or stored.size, "white": white or stored.white}
+    )
+    split = load_split(**reading.model_dump(), data_dirs=folders)
 
     from rsvae.training import runs
 

@@ -74,7 +74,7 @@ rule paper:
     params:
         caption="The whole report: method, protocol, every figure and table, and the claims.",
     shell:
-        step("report") + " >/dev/null"
+        step("report", quiet=True)
 
 
 use rule paper as arxiv with:

@@ -1,5 +1,6 @@
 # DATASET/MODEL/seedK, or DATASET/test: the real features, which all of a dataset's scores share.
 IMAGES = "{dataset}/{images}"
+EXTRACTOR = "{extractor}"
 
 
 rule classifier:
@@ -22,13 +23,13 @@ rule classifier:
 
 rule features:
     input:
-        plan.inputs(paths.features("{extractor}", IMAGES)),
+        plan.inputs(paths.features(EXTRACTOR, IMAGES)),
     output:
-        paths.features("{extractor}", IMAGES),
+        paths.features(EXTRACTOR, IMAGES),
     log:
-        paths.log("features/{extractor}/" + IMAGES),
+        paths.log(f"features/{EXTRACTOR}/{IMAGES}"),
     benchmark:
-        paths.log("features/{extractor}/" + IMAGES, ".tsv")
+        paths.log(f"features/{EXTRACTOR}/{IMAGES}", ".tsv")
     conda:
         ENV
     threads: plan.config.threads
@@ -42,11 +43,11 @@ rule features:
 
 rule score:
     input:
-        plan.inputs(paths.score("{extractor}", IMAGES)),
+        plan.inputs(paths.score(EXTRACTOR, IMAGES)),
     output:
-        paths.score("{extractor}", IMAGES),
+        paths.score(EXTRACTOR, IMAGES),
     log:
-        paths.log("score/{extractor}/" + IMAGES),
+        paths.log(f"score/{EXTRACTOR}/{IMAGES}"),
     conda:
         ENV
     threads: plan.config.threads

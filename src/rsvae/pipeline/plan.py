@@ -29,6 +29,12 @@ Wildcards = Any
 PRESENT_MOMENT = Path(".snakemake/rsvae_planned")
 
 
+def step(kind: str, *, quiet: bool = False) -> str:
+    """The shell command of a rule whose jobs are steps of that kind."""
+    to_log = ">{log:q} 2>&1" if quiet else "2>&1 | tee {log:q}"
+    return f"rsvae step make --kind {kind} {{output:q}} {to_log}"
+
+
 class Plan:
     """A checked config, as the inputs and resources of jobs.
 

@@ -73,6 +73,8 @@ def plain(label: str) -> str:
 
 def log_scale(axes: Axes, which: str = "y") -> None:
     """A log axis with plain numbers, and enough of them even within one decade. Call it last."""
+    if not np.isfinite(axes.dataLim.get_points()).all():
+        return  # Every run diverged.
     axes.set(**{f"{which}scale": "log"})
     axis = axes.yaxis if which == "y" else axes.xaxis
     low, high = axis.get_view_interval()
