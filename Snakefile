@@ -17,16 +17,18 @@ from rsvae.studies import STUDIES
 min_version("9.27")
 
 
+given = workflow.config_settings
+try:
+    plan = Plan(given.configfiles, given.config_args, in_a_job=not workflow.is_main_process)
+except InputError as error:
+    sys.exit(f"error in the config: {error}")
+
+
 configfile: "config.yaml"
 
 
 report: "workflow/report/workflow.rst"
 
-
-try:
-    plan = Plan(config, in_a_job=not workflow.is_main_process)
-except InputError as error:
-    sys.exit(f"error in the config: {error}")
 
 paths = plan.paths
 RUN = "{dataset}/{model}/seed{seed}"

@@ -1,5 +1,6 @@
 """The `rsvae` commands, without the workflow."""
 
+import json
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from support import blobs, run
 
 from rsvae import load_run
+from rsvae.base.errors import InputError
 from rsvae.data import load_images
 
 
@@ -62,15 +64,54 @@ def test_encode_and_reconstruct_agree_with_python(cli, trained):
         ("encode RUN colour.npy --out codes.npy", "takes grey"),
         ("encode RUN colour.npy --out codes.csv", "must end in .npy"),
         ("encode RUN colour.npy --out colour.npy", "is the source"),
+        ("sample RUN --count 1000000000000 --out s.npy", "needs 256.0 TB"),
+        ("train --data colour.npy --out new --set latent_dim=1000000", "needs 40 GB"),
+        ("score colour.npy larger.npy", "16×16 and 24×20, which alone"),
         ("init RUN", "not empty"),
         ("status", "no experiment has started"),
     ],
 )
 def test_a_mistake_is_one_line(cli, trained, arguments, cause):
     np.save("colour.npy", blobs(10, (3, 16, 16)))
+    np.save("larger.npy", blobs(10, (3, 20, 24)))
     assert cause in cli(
         *[trained if word == "RUN" else word for word in arguments.split()], ok=False
     )
+
+
+def test_train_reads_a_working_copys_config_and_no_strangers(cli, tmp_path, monkeypatch):
+    cli("init", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    np.save("deep.npy", blobs(12).astype(np.uint16) * 16)
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("  weight: 100\n", "  weight: 3\n"))
+    command = "rsvae train --data deep.npy --white 4080 --epochs 1 --out".split()  # noqa: SIM905
+    assert run(*command, "a").startswith("config: config.yaml\n")
+    (tmp_path / "Snakefile").write_text("rule theirs:")
+    cli(*command[1:], "b")
+    records = [json.loads((tmp_path / name / "run.json").read_text()) for name in "ab"]
+    assert [record["settings"]["weight"] for record in records] == [3, 100]
+
+
+def test_a_model_takes_images_as_people_hold_them(trained):
+    model, images = load_run(trained), blobs(6)
+    codes = model.encode(torch.tensor(images))
+    for same in (images, images.astype(np.int64), images / 255, torch.tensor(images).int()):
+        torch.testing.assert_close(model.encode(same), codes)
+    torch.testing.assert_close(model.encode(images[::-1]), codes.flip(0))
+    torch.testing.assert_close(model.decode(codes.double().numpy()), model.decode(codes))
+    for wrong in (images.astype(float), images / 127.5 - 1, images.astype(int) * 16):
+        with pytest.raises(InputError, match=r"from .* but the range must be"):
+            model.encode(wrong)
+    with pytest.raises(InputError, match=r"needs 1.0 PB"):
+        model.sample(10**12)
+    expected = model.sample(3, generator=torch.manual_seed(0))
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert torch.equal(load_run(trained).sample(3, generator=torch.manual_seed(0)), expected)
+        assert torch.equal(load_run(trained).encode(images), codes)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_help_and_the_workflows_plan_load_no_torch():

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from support import REPOSITORY
+from support import REPOSITORY, run
 
 from rsvae.base.errors import InputError
-from rsvae.experiment import config
+from rsvae.experiment import config, reading
 from rsvae.experiment.settings import Settings
 from rsvae.report import original
 
@@ -93,8 +93,73 @@ def test_a_bom_and_crlf_change_nothing(load, encoding):
         ("dataset_settings: {mine: {size: 32}}", "mine.source: Field required"),
         ("features: [vgg]", "features.0: "),
         ("epochs: [", "mine.yaml"),
+        ("epochs: yes", "^epochs: .*not 'yes'"),
+        ("seeds: [0, true]", "seeds takes no true or false"),
+        ("training: {weight: true}", "training: weight takes no true or false"),
+        ("model_settings:\n  a: {}\n  b: {}\n  a: {}", "mine.yaml: line 4 sets a a second time"),
+        ("training: {latent_dim: 1000000}", "latent_dim: 1,000,000 needs 40 GB"),
+        ("samples: 1000000000", "samples: 1,000,000,000 needs 8,192 GB"),
+        ("sweep: &a [*a]", "nested without end"),
     ],
 )
 def test_mistakes_are_named(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "form", ["[{0}, {0}, {0}]", "{{a: {0}, b: {0}, c: {0}}}", "{{<<: [{0}, {0}, {0}]}}"]
+)
+def test_nested_aliases_are_refused_before_they_are_expanded(tmp_path, form):
+    lines = [
+        "a0: &a0 {x: 1}",
+        *(f"a{i + 1}: &a{i + 1} " + form.format(f"*a{i}") for i in range(30)),
+    ]
+    (tmp_path / "bomb.yaml").write_text("\n".join(lines))
+    command = "ulimit -v 1000000 -t 20; rsvae train --data mnist --out x --config bomb.yaml"
+    assert "its aliases make" in run("bash", "-c", command, cwd=tmp_path, ok=False)
+
+
+def test_text_that_looks_like_a_number_stays_as_typed(load):
+    loaded = load(
+        "{experiment: 2027_01, seeds: [010], model_settings: {rs: {label: 1.10}, sw: {label: no}}}"
+    )
+    labels = [loaded.model_settings[name].label for name in ("rs", "sw")]
+    assert (loaded.experiment, loaded.seeds, labels) == ("2027_01", [10], ["1.10", "no"])
+
+
+@pytest.mark.parametrize(
+    ("penalty", "expected"),
+    [
+        ("{unbiased: true}", {"name": "energy", "beta": 1, "normal": "paper", "unbiased": True}),
+        (
+            "{name: energy, unbiased: yes}",
+            {"name": "energy", "beta": 1, "normal": "paper", "unbiased": True},
+        ),
+        ("energy", {"name": "energy", "beta": 1, "normal": "exact", "unbiased": False}),
+        (
+            "{name: sliced_wasserstein, directions: 9}",
+            {"name": "sliced_wasserstein", "directions": 9},
+        ),
+    ],
+)
+def test_a_penaltys_option_changes_alone_and_another_name_starts_afresh(load, penalty, expected):
+    by_base = load(f"model_settings: {{mine: {{base: rs, penalty: {penalty}}}}}").settings(
+        None, "mine"
+    )
+    by_file = load(f"model_settings: {{rs: {{penalty: {penalty}}}}}").settings(None, "rs")
+    by_set = config.load().settings(None, "rs", **reading.assignments([f"penalty={penalty}"]))
+    assert [one.penalty.model_dump() for one in (by_base, by_file, by_set)] == [expected] * 3
+
+
+def test_an_option_needs_no_name_where_the_base_has_one(load):
+    loaded = load("model_settings: {few: {base: sw, penalty: {directions: 5}}}")
+    assert loaded.settings(None, "few").penalty.options == {"directions": 5}
+
+
+def test_a_setting_that_every_dataset_overrides_is_refused(load):
+    loaded = load("{training: {latent_dim: 2}, dataset_settings: {mine: {source: mine}}}")
+    loaded.require_effect(["mnist", "mine"])
+    config.load().require_effect(["cifar10"])
+    with pytest.raises(InputError, match=r"change dataset_settings.mnist.latent_dim, dataset_s"):
+        loaded.require_effect(["mnist", "cifar10"])

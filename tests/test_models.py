@@ -163,3 +163,62 @@ def test_the_faster_layers_are_torchs_transposed_convolutions(layer):
     if isinstance(layer, conv.SizeKeeping):
         expected = expected[..., :6, :7]
     torch.testing.assert_close(layer(maps), expected)
+
+
+OWN_NETWORK = """
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations, spectral_norm
+
+class Decoder(nn.Sequential):
+    def forward(self, codes):
+        x = super().forward(codes)
+        return ({end}).reshape(-1, 1, 16, 16)
+
+def network(shape, latent_dim):
+    trunk = nn.Sequential(nn.Flatten(), {layers}, nn.ReLU())
+    return trunk, Decoder(nn.Linear(latent_dim, 64), nn.ReLU(), nn.Linear(64, 256))
+"""
+
+
+def own_network(tmp_path, layers="nn.Linear(256, 64)", end="x"):
+    (tmp_path / "own.py").write_text(OWN_NETWORK.format(layers=layers, end=end))
+    return f"{tmp_path}/own.py:network"
+
+
+@pytest.mark.parametrize("name", ["gan", "wgan"])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "nn.Linear(256, 64), nn.BatchNorm1d(64)",
+        "spectral_norm(nn.Linear(256, 64))",
+        "parametrizations.spectral_norm(nn.Linear(256, 64))",
+    ],
+)
+def test_a_normalised_trunk_makes_a_critic_that_teaches(tmp_path, name, layers):
+    data, changes = images(256), {"batch_size": 32, "learning_rate": 0.003, "critic_steps": 1}
+    settings = CONFIG.settings(None, name, network=own_network(tmp_path, layers), **changes)
+    training = Training(settings, data, data, CPU)
+
+    def distance():
+        return radon_sobolev(training.learner.kept.sample(200).flatten(1), data.flatten(1) / 255)
+
+    before = distance()
+    for _ in range(20):
+        training.train_epoch()
+    assert distance() < before / 3
+
+
+@pytest.mark.parametrize(
+    "end", ["x.sigmoid()", "torch.tanh(x)", "(x.tanh() + 1) / 2", "x.clamp(0, 1)"]
+)
+def test_an_activation_within_the_decoders_forward_is_refused(tmp_path, end):
+    with pytest.raises(InputError, match="end in logits"):
+        Model(Architecture(network=own_network(tmp_path, end=end)), (1, 16, 16))
+
+
+def test_logits_that_are_capped_softly_are_accepted(tmp_path):
+    model = Model(
+        Architecture(network=own_network(tmp_path, end="9 * (x / 9).tanh()")), (1, 16, 16)
+    )
+    assert model.sample(9).min() < 0.5

@@ -20,7 +20,7 @@ from rsvae.experiment.scores import metric_name
 from rsvae.pipeline import publish, steps
 from rsvae.report import claims, page, paper, results, selection, tables, tuning
 from rsvae.report.catalogue import catalogue
-from rsvae.report.figures import sheets, style, sweep
+from rsvae.report.figures import sheets, style, sweep, traces
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape
 from rsvae.studies import STUDIES, distance_costs
@@ -59,7 +59,7 @@ def made_up(tmp_path, studies):
             for network in experiment.features(run):
                 scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
                 origin = {"weights_sha256": weights * 32, "precision": "float32"}
-                record = {"scores": scores, "samples": experiment.config.samples}
+                record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
                 files.write_json(
                     experiment.paths.score(network, run), record | {"features": origin}
                 )
@@ -359,6 +359,19 @@ def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_compara
     assert note("fid", both) == ([True, True], "24 on MNIST")
     assert note("classifier", both, features=["classifier"])[0] == [True, False]
     assert note("untuned", {"rs": 25}) == ([False, True], "")
+
+
+def test_labels_stay_as_typed_in_the_legend_and_the_pdf(made_up):
+    labels = {"rs": "_mine", "sw": "a--b,,c", "cw": '"q" `r\''}
+    entries = config.load().model_dump(exclude_unset=True)["model_settings"]
+    entries |= {name: entries[name] | {"label": label} for name, label in labels.items()}
+    experiment = made_up(dict.fromkeys(labels, 1), model_settings=entries, epochs=5)
+    (legend,) = traces.by_epoch(experiment, experiment.runs()).legends
+    assert [text.get_text() for text in legend.texts] == [*labels.values()]
+    experiment.save(experiment.paths.experiment())
+    publish.build(experiment.paths, REPOSITORY / "paper")
+    text = pdf_text(experiment.paths.product("paper.pdf"))
+    assert all(f"{label} 5 1 1.0" in text for label in labels.values())
 
 
 def diverge(experiment, run, epoch):

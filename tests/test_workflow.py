@@ -82,7 +82,7 @@ def test_the_paper_has_every_figure_and_says_what_was_run(results):
     text = pdf_text(results / "paper.pdf")
     for number in range(1, 11):
         assert f"Figure {number}:" in text
-    assert "Table 1: Classifier FD on 12 samples" in text
+    assert "Table 1: Classifier FD on 12 samples against 8 test images" in text
     assert "7 runs of 1, 2 or 15 epochs" in text
     assert "??" not in text
     assert "& 100%" in text
@@ -98,6 +98,7 @@ def test_the_result_files_have_their_documented_columns(results):
     assert [row["epoch"] for row in trace] == ["1", "5", "10", "15"]
     scores = rows("tables/scores.csv")
     assert [*scores[0]][:7] == ["dataset", "model", "seed", "epochs", "samples", "metric", "value"]
+    assert (scores[0]["samples"], scores[0]["real_images"]) == ("12", "8")
     assert {row["metric"] for row in scores} == {
         *(f"classifier_{name}" for name in ("fd", "kd", "kd_se", "precision", "recall")),
         "test_error",
@@ -176,6 +177,8 @@ def test_a_change_of_settings_trains_only_the_runs_that_it_concerns(project, cha
     ("arguments", "config", "cause"),
     [
         ([], ["epohcs=3"], "epohcs: unknown key"),
+        ([], ["epochs=True"], "epochs takes no true or false"),
+        ([], ["datasets=mnist", "training={latent_dim: 2}"], "dataset_settings.mnist.latent_dim"),
         ([], ["experiment=reference"], "experiment: "),
         (["figure10"], ["models=[rs]"], "figure10 needs the model latent_only"),
     ],
@@ -185,6 +188,11 @@ def test_a_mistake_is_named_before_any_job(project, arguments, config, cause):
     assert cause in output
     assert "Traceback" not in output
     assert "Job stats" not in output
+
+
+def test_a_name_that_looks_like_a_number_stays_as_typed(project):
+    plan = snakemake(project, "--dry-run", "figure1", config=["experiment=2027_01"])
+    assert "output: results/2027_01/figures/figure1.pdf" in plan
 
 
 def test_the_full_config_plans_every_run(project):

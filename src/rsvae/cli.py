@@ -87,10 +87,17 @@ def train(
     """Train a model. The same command resumes it, and more epochs extend it."""
     from rsvae.data.prepare import load_split
     from rsvae.experiment import config
+    from rsvae.experiment.reading import assignments
 
-    known = config.load(*[config_file] if config_file else [])
+    base, others = config.in_use(), [config_file] if config_file else []
+    known = config.load(*others, base=base)
+    names = ["the package's" if base == config.SHIPPED else base, *others]
+    print(f"config: {', then '.join(map(str, names))}", file=sys.stderr)
     dataset = data if data in known.dataset_settings else None
-    overrides = config.assignments(changes or [], seed=seed, epochs=epochs)
+    given = {key: value for key, value in (("seed", seed), ("epochs", epochs)) if value is not None}
+    overrides = given | assignments(changes or [])
+    if dataset:
+        known.require_effect([dataset], ignored=overrides)
     settings = known.settings(dataset, model, **overrides)
     config.check_user_functions(settings)
     stored = known.data(data) if dataset else config.DataSettings(source=data)
@@ -209,6 +216,9 @@ def score(
     for images in both:
         if len(images) < 4:
             raise InputError(f"{images.name} has {len(images)} of the 4 images that a score needs")
+    if both[0].shape[1:] != both[1].shape[1:]:
+        sizes = " and ".join(f"{images.shape[2]}×{images.shape[1]}" for images in both)
+        raise InputError(f"the sets are {sizes}, which alone would part their scores: set --size")
     chosen = runtime.prepare(device)
     extract = Extractor(features, locate(features, weights, folders), chosen, precision)
     values = scores(*(extract(images.batches(), len(images), images.name) for images in both))

@@ -1,5 +1,6 @@
 """The one exception that the commands print as a line, with no traceback."""
 
+import reprlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,6 +21,6 @@ def one_line(error: "ValidationError", *place: str) -> InputError:
         elif problem["type"] in ("value_error", "missing"):
             reason = problem["msg"].removeprefix("Value error, ")
         else:
-            reason = f"{problem['msg']}, not {problem['input']!r}"
+            reason = f"{problem['msg']}, not {reprlib.repr(problem['input'])}"
         problems.append(f"{key}: {reason}" if key else reason)
     return InputError("; ".join(problems))

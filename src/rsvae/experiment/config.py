@@ -1,12 +1,12 @@
 """The experiment's config: its keys, their checks, and the settings of each run. No torch."""
 
 import symtable
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     Field,
     NonNegativeInt,
@@ -18,7 +18,8 @@ from pydantic import (
 
 from rsvae.base.errors import InputError, one_line
 from rsvae.base.reach import PACKAGE
-from rsvae.experiment.fields import LISTED, Label, Name, Seed, Some, Strict, one_of
+from rsvae.experiment import reading
+from rsvae.experiment.fields import LISTED, Label, Name, Seed, Some, Strict, at_most, one_of
 from rsvae.experiment.parts import OBJECTIVES, PENALTIES
 from rsvae.experiment.paths import REFERENCE
 from rsvae.experiment.scores import EXTRACTORS
@@ -26,6 +27,7 @@ from rsvae.experiment.settings import Recipe, Settings
 
 # What `rsvae init` copies.
 TEMPLATE = PACKAGE / "template"
+SHIPPED = TEMPLATE / "config.yaml"
 # The row of real training images in the tables of scores.
 REAL_IMAGES = "real_images"
 
@@ -76,7 +78,7 @@ class Config(Strict):
     """The models of the figure `lambda_sweep`, as far as they are in `models`."""
     seeds: Some[Seed]
     epochs: PositiveInt
-    samples: int = Field(ge=4)
+    samples: Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "of features for each run")]
     """Generated images for each score, and the most real ones that they are compared with."""
     features: Some[Features]
     feature_precision: Literal["float32", "bfloat16"] = "float32"
@@ -120,11 +122,22 @@ class Config(Strict):
         """`training`, overridden by the dataset, then by the model's bases, then by the model."""
         merged: dict[str, Any] = {"epochs": self.epochs}
         for layer in (self.training, *self._entries(dataset, model)):
-            merged |= layer.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+            values = layer.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+            merged = reading.merged(merged, values)
         try:
-            return Settings(**merged | overrides)
+            return Settings(**reading.merged(merged, overrides))
         except ValidationError as error:
             raise one_line(error, *([] if overrides else ["model_settings", model])) from None
+
+    def require_effect(self, datasets: list[str], ignored: Iterable[str] = ()) -> None:
+        """Refuse a change under `training` that the entry of each of these datasets overrides."""
+        for key, value in self.training:
+            if key in ("penalty", *ignored) or value == getattr(Recipe(), key):
+                continue
+            entries = [self.dataset_settings[name] for name in datasets]
+            if all(key in e.model_fields_set and getattr(e, key) != value for e in entries):
+                places = ", ".join(f"dataset_settings.{name}.{key}" for name in datasets)
+                raise InputError(f"training.{key} has no effect here: change {places}")
 
     def seeds_of(self, dataset: str, model: str) -> list[int]:
         """The seeds of a cell of the tables; none if the model is not trained on that dataset."""
@@ -162,18 +175,17 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise one_line(error) from None
 
 
-def load(*overrides: Path) -> Config:
-    """The package's config.yaml, with other files merged into it as Snakemake does."""
-    values: dict[str, Any] = {}
-    for path in (TEMPLATE / "config.yaml", *overrides):
-        try:
-            content = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError as error:
-            raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-        if not isinstance(content, dict):
-            raise InputError(f"{path} must hold `key: value` lines")
-        values = _merged(values, content)
-    return parse(values)
+def load(*overrides: Path, base: Path = SHIPPED, texts: Iterable[str] = ()) -> Config:
+    """A config.yaml, with other files and then KEY=VALUE texts merged into it."""
+    layers = [*map(reading.read, (base, *overrides)), reading.assignments(texts)]
+    return parse(reduce(reading.merged, layers))
+
+
+def in_use() -> Path:
+    """The config.yaml of the working copy that this is run in, or else the package's."""
+    snakefile, config = Path("Snakefile"), Path("config.yaml")
+    ours = snakefile.is_file() and b"rsvae" in snakefile.read_bytes()
+    return config if ours and config.is_file() else SHIPPED
 
 
 def schema() -> dict[str, Any]:
@@ -190,20 +202,6 @@ def schema() -> dict[str, Any]:
     return whole
 
 
-def assignments(texts: list[str], **given: int | None) -> dict[str, Any]:
-    """KEY=VALUE texts as settings, beside those given. A value is YAML, as in the config."""
-    values = {key: value for key, value in given.items() if value is not None}
-    for text in texts:
-        key, equals, value = text.partition("=")
-        try:
-            values[key.strip()] = yaml.safe_load(value)
-        except yaml.YAMLError:
-            equals = ""
-        if not equals:
-            raise InputError(f"{text!r} is not KEY=VALUE, with a value as in the config")
-    return values
-
-
 def check_user_functions(settings: Settings) -> None:
     """Find each of the user's functions in its file, without running the file."""
     for file, name in settings.user_functions:
@@ -213,9 +211,3 @@ def check_user_functions(settings: Settings) -> None:
             raise InputError(f"cannot read {file}: {error}") from None
         if name not in symbols.get_identifiers():
             raise InputError(f"{file} defines no function {name}")
-
-
-def _merged(old: Any, new: Any) -> Any:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
-    return new

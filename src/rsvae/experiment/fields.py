@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pylatexenc.latexencode import unicode_to_latex
 
 from rsvae.base.loading import USER_FUNCTION
@@ -22,6 +22,28 @@ class Strict(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_truth_as_number(cls, values: Any) -> Any:
+        """pydantic would take `epochs: true` for 1."""
+        for key, value in values.items() if isinstance(values, dict) else ():
+            field, items = cls.model_fields.get(key), value if isinstance(value, list) else [value]
+            if field and field.annotation is not bool and bool in map(type, items):
+                raise ValueError(f"{key} takes no true or false")
+        return values
+
+
+def at_most(most: int, bytes_each: int, what: str) -> AfterValidator:
+    """A limit that holds on every machine, since jobs may run on another than the plan."""
+
+    def check(value: int) -> int:
+        if value > most:
+            gigabytes = value * bytes_each / 1e9
+            raise ValueError(f"{value:,} needs {gigabytes:,.0f} GB {what}; the most is {most:,}")
+        return value
+
+    return AfterValidator(check)
 
 
 def one_of(names: Collection[str], *, or_function: bool = False) -> AfterValidator:

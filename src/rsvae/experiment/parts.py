@@ -1,11 +1,11 @@
 """The parts that a model is put together from. An entry names its code, and imports none of it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from rsvae.experiment.fields import Strict
+from rsvae.experiment.fields import Strict, at_most
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class SobolevOptions(Strict):
 
 
 class SlicedOptions(Strict):
-    directions: PositiveInt = 1000
+    directions: Annotated[PositiveInt, at_most(10**6, 8 * 64, "in 64 dimensions")] = 1000
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,12 @@ from pydantic import (
 from rsvae.base.fingerprints import flat
 from rsvae.base.loading import USER_FUNCTION
 from rsvae.base.sizes import Shape, is_like_mnist
-from rsvae.experiment.fields import Fraction, Seed, Strict, one_of
+from rsvae.experiment.fields import Fraction, Seed, Strict, at_most, one_of
 from rsvae.experiment.parts import COSTS, NETWORKS, OBJECTIVES, PENALTIES, PenaltyEntry
+
+LatentDim = Annotated[
+    int, Field(ge=2), at_most(2**14, 4 * 10_000, "for the codes of 10,000 images")
+]
 
 
 class Penalty(Strict):
@@ -46,7 +50,7 @@ class Architecture(Strict):
 
     network: Annotated[str, one_of(["auto", *NETWORKS], or_function=True)] = "auto"
     """`auto` is `dense` for grey images of up to 32 × 32 pixels, and `conv` for the others."""
-    latent_dim: int | None = Field(None, ge=2)
+    latent_dim: LatentDim | None = None
     """By default 8 where `auto` is `dense`, and 64 elsewhere."""
     encoder: Literal["deterministic", "gaussian", "implicit", "none"] = "deterministic"
 

@@ -1,15 +1,19 @@
 """A generative model: a decoder of N(0, I) and, for most, an encoder."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rsvae.base.errors import InputError
+from rsvae.base.limits import require_memory
 from rsvae.base.loading import USER_FUNCTION, load
-from rsvae.base.pixels import Pixels
 from rsvae.base.sizes import Shape, check_sides, is_like_mnist
 from rsvae.experiment.settings import Architecture
+from rsvae.models import checks
 from rsvae.models.encoders import new_encoder
 from rsvae.models.layers import glorot
 
@@ -18,7 +22,7 @@ PIXELS_AT_ONCE = 2**19
 
 
 class Model(nn.Module):
-    """Images have shape (n, channels, height, width), as uint8 or as floats in [0, 1].
+    """Images have shape (n, channels, height, width), as integers to 255 or floats in [0, 1].
 
     `encode`, `decode`, `reconstruct` and `sample` work in batches, keep no gradient, and return
     floats on the model's device. For gradients, call `encoder` and `decoder` (which gives logits).
@@ -32,12 +36,13 @@ class Model(nn.Module):
         trunk, features, self.decoder = self.new_networks()
         self.encoder = new_encoder(architecture.encoder, trunk, features, self.latent_dim)
         # oneDNN's and cuDNN's fastest layout for convolutions.
-        self.to(memory_format=torch.channels_last)
+        self.float().to(memory_format=torch.channels_last)
 
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:
         """An untrained encoder trunk, the width of its output, and a decoder."""
         trunk, decoder = load(self.network)(self.shape, self.latent_dim)
-        if not USER_FUNCTION.fullmatch(self.network):
+        is_users = USER_FUNCTION.fullmatch(self.network)
+        if not is_users:
             glorot(trunk)
             glorot(decoder)
         with torch.no_grad():
@@ -48,8 +53,7 @@ class Model(nn.Module):
                 f"{self.network}: the encoder must give a vector and the decoder an image of "
                 f"shape {self.shape}, not {tuple(features)} and {decoded}"
             )
-        layers = [layer for layer in decoder.modules() if not isinstance(layer, nn.Unflatten)]
-        if isinstance(layers[-1], nn.Sigmoid | nn.Tanh):
+        if is_users and checks.ends_in_activation(decoder, self.latent_dim):
             raise InputError(f"{self.network}: the decoder must end in logits, with no activation")
         return trunk.train(), features[0], decoder.train()
 
@@ -58,10 +62,10 @@ class Model(nn.Module):
         return next(self.parameters()).device
 
     def encode(
-        self, images: Tensor | Pixels, *, generator: torch.Generator | None = None
+        self, images: Tensor | NDArray[Any], *, generator: torch.Generator | None = None
     ) -> Tensor:
         """Codes (n, latent_dim). With a generator, a random encoder draws them from Q(Z | X)."""
-        encoder, images = self.encoder, torch.as_tensor(images)
+        encoder, images = self.encoder, checks.as_images(images)
         if encoder is None:
             raise InputError("this model is a GAN, which has no encoder")
         if tuple(images.shape[1:]) != self.shape:
@@ -74,15 +78,20 @@ class Model(nn.Module):
 
         return self._in_batches(encode, images)
 
-    def decode(self, codes: Tensor) -> Tensor:
+    def decode(self, codes: Tensor | NDArray[Any]) -> Tensor:
         """Images in [0, 1]: the decoder's means."""
+        codes = checks.as_tensor(codes)
+        if codes.shape[1:] != (self.latent_dim,):
+            raise InputError(f"codes have shape (n, {self.latent_dim}), not {tuple(codes.shape)}")
         return self._in_batches(lambda z: self.decoder(z.float()).sigmoid().contiguous(), codes)
 
-    def reconstruct(self, images: Tensor) -> Tensor:
+    def reconstruct(self, images: Tensor | NDArray[Any]) -> Tensor:
         return self.decode(self.encode(images))
 
     def sample(self, count: int, *, generator: torch.Generator | None = None) -> Tensor:
         """New images, from codes drawn from N(0, I)."""
+        if self.device.type == "cpu":
+            require_memory(f"a sample of {count:,} images", 4 * count * math.prod(self.shape))
         return self.decode(self._normal(count, self.latent_dim, generator))
 
     @property
@@ -91,7 +100,8 @@ class Model(nn.Module):
 
     def _normal(self, count: int, dim: int, generator: torch.Generator | None) -> Tensor:
         device = generator.device if generator else self.device
-        return torch.randn(count, dim, generator=generator, device=device).to(self.device)
+        drawn = torch.randn(count, dim, generator=generator, device=device, dtype=torch.float32)
+        return drawn.to(self.device)
 
     @torch.no_grad()
     def _in_batches(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

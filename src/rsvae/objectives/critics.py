@@ -14,6 +14,10 @@ def image_critic(model: Model, outputs: int = 1) -> nn.Module:
         for name, child in parent.named_children():
             if isinstance(child, nn.ReLU):
                 setattr(parent, name, nn.LeakyReLU(0.2, inplace=True))
+            # The critic sees real and generated images in one batch, and the generator its own
+            # alone. A batch's statistics would make those two different functions.
+            if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d | nn.SyncBatchNorm):
+                setattr(parent, name, nn.Identity())
     critic = nn.Sequential(trunk, nn.Linear(features, outputs))
     critic.to(memory_format=torch.channels_last)
     return critic

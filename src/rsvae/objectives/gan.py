@@ -21,7 +21,8 @@ class Gan(Objective):
         # Left free, the critic wins at once and every code moves to its one favourite image.
         # Spectral normalisation (Miyato et al., 2018) bounds its slope.
         for layer in list(self.critic.modules()):
-            if isinstance(layer, nn.Linear | nn.Conv2d):
+            # A weight that is computed, and so is no parameter, is normalised already.
+            if isinstance(layer, nn.Linear | nn.Conv2d) and "weight" in layer._parameters:
                 nn.utils.parametrizations.spectral_norm(layer)
 
     def loss(self, images: Tensor) -> Tensor:

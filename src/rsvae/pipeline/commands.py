@@ -33,7 +33,7 @@ def merge(base: Named, preset: Named, config: ConfigText) -> None:
     from rsvae.experiment.runs import Experiment
     from rsvae.pipeline import publish
 
-    target = Experiment(load(base, preset), Paths(REFERENCE))
+    target = Experiment(load(preset, base=base), Paths(REFERENCE))
     merged, skipped = publish.merge(_experiment(config), target)
     for run, reason in skipped.items():
         print(f"Skipped {run}: {reason}")

@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,7 +16,7 @@ from rsvae.base import files
 from rsvae.base.errors import InputError
 from rsvae.base.reach import PACKAGE
 from rsvae.data.sources import locate
-from rsvae.experiment.config import check_user_functions, parse
+from rsvae.experiment.config import check_user_functions, load
 from rsvae.experiment.paths import RESULTS, Paths, Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import EXTRACTORS
@@ -43,8 +43,9 @@ class Plan:
     experiment.json, whose rule is then made to run.
     """
 
-    def __init__(self, values: Mapping[str, Any], *, in_a_job: bool) -> None:
-        self.config = config = parse(values)
+    def __init__(self, overrides: Sequence[Path], texts: Sequence[str], *, in_a_job: bool) -> None:
+        # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
+        self.config = config = load(*overrides, base=Path("config.yaml"), texts=texts)
         self.paths = paths = Paths(RESULTS / config.experiment)
         self.experiment = experiment = Experiment(config, paths)
         self.in_a_job, self.gpus = in_a_job, int(config.device != "cpu")
@@ -65,6 +66,7 @@ class Plan:
         config, experiment = self.config, self.experiment
         if not experiment.runs():
             raise InputError("models: none of them is trained on any of `datasets`")
+        config.require_effect(experiment.datasets)
         for dataset in config.datasets:
             locate(config.dataset_settings[dataset].source)
         for run in experiment.first_runs():

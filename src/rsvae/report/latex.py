@@ -1,5 +1,7 @@
 """Text and tables as LaTeX."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 from pylatexenc.latexencode import unicode_to_latex
@@ -7,7 +9,11 @@ from pylatexenc.latexencode import unicode_to_latex
 
 def escape(text: str) -> str:
     """LaTeX that prints the text and does nothing else."""
-    escaped: str = unicode_to_latex(text, unknown_char_warning=False)
+    composed = re.sub(r"\b'\b", "’", unicodedata.normalize("NFC", text))  # An apostrophe.
+    quotes = {'"': r"{\textquotedbl}", "'": r"{\textquotesingle}", "`": r"{\textasciigrave}"}
+    letters = (quotes.get(x) or unicode_to_latex(x, unknown_char_warning=False) for x in composed)
+    # TeX would join -- into a dash, and ,, into a quotation mark.
+    escaped = re.sub(r"([-,])(?=\1)", r"\1{}", "".join(letters))
     # After a row's \\, a bracket or a star would be read as its option.
     return "{}" + escaped if escaped.startswith(("[", "*")) else escaped
 

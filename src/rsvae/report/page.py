@@ -46,7 +46,13 @@ def _summary(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict
         for m in cells
     }
     epochs = scores.groupby("model").epochs.max()
-    return {"metrics": measured.metric.unique(), "cells": cells, "epochs": epochs, "seeds": seeds}
+    return {
+        "metrics": measured.metric.unique(),
+        "cells": cells,
+        "epochs": epochs,
+        "seeds": seeds,
+        "real": results.real_count(experiment, dataset),
+    }
 
 
 def _decimals(largest: float) -> int:

@@ -63,6 +63,8 @@ def macros(experiment: Experiment) -> dict[str, str]:
     verdicts = results.claims(experiment).verdict.value_counts()
     costs = results.study(experiment, "distance_costs").iloc[0]
     seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
+    reported = experiment.reported.datasets
+    real_counts = sorted({results.real_count(experiment, name) for name in reported})
     tuned = experiment.reported.first_runs(None, "rs_tuned")
     sources = dict.fromkeys(config.data(run.dataset).source for run in tuned)
     best = [
@@ -94,6 +96,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "EpochList": listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
         "SeedList": listed(sorted({run.seed for run in runs}), "or"),
         "SampleCount": f"{config.samples:,}",
+        "RealCount": listed((f"{count:,}" for count in real_counts), "or"),
         "DeviceList": listed(sorted({_device(experiment, run) for run in runs})),
         "ScoreName": frechet_label(config.features[0]),
         "FeatureList": listed(EXTRACTORS[extractor].label for extractor in extractors),

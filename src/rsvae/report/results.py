@@ -14,6 +14,10 @@ from rsvae.report.intervals import Estimate
 
 # Fewer points have no second difference, and their correlation is always ±1.
 LEAST_SETTLED = 3
+SCORE_COLUMNS = [
+    *("dataset", "model", "seed", "epochs", "samples", "metric", "value"),
+    *("feature_weights", "feature_precision", "real_images"),
+]
 
 
 def diverged_epoch(experiment: Experiment, run: Run) -> int | None:
@@ -73,6 +77,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
             origin = {
                 "feature_weights": record["features"]["weights_sha256"],
                 "feature_precision": record["features"]["precision"],
+                "real_images": record["real_images"],
             }
             for metric, value in record["scores"].items():
                 score = {"samples": record["samples"], "metric": metric, "value": value}
@@ -80,7 +85,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
         if trained and not np.isnan(error := final(experiment, [run], "reconstruction").mean):
             tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
             rows.append(cell | {"samples": tested, "metric": "test_error", "value": error})
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows, columns=SCORE_COLUMNS).astype({"real_images": "Int64"})
 
 
 def settled(whole: pd.DataFrame) -> pd.DataFrame:
@@ -130,3 +135,9 @@ def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
     return all(
         h.startswith(OFFICIAL_INCEPTION) for h in weight_hashes(experiment, runs, "inception")
     )
+
+
+def real_count(experiment: Experiment, dataset: str) -> int:
+    """The test images that a dataset's samples are compared with."""
+    tested: int = files.read_json(experiment.paths.summary(dataset))["test_images"]
+    return min(experiment.config.samples, tested)

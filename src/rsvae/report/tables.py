@@ -146,7 +146,7 @@ def data_table(experiment: Experiment) -> str:
             f"{summary['train_images']:,}",
             f"{summary['test_images']:,}{held_out}",
             f"{summary['traced_images']:,}",
-            f"{min(experiment.config.samples, summary['test_images']):,}",
+            f"{results.real_count(experiment, dataset):,}",
         )
         rows.append(latex.row(*map(escape, cells)))
     header = ["Dataset", "Pixels", "$N$", "Training", "Test", "In traces", "In scores"]

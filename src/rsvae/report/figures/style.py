@@ -1,5 +1,6 @@
 """One look for all figures. A model keeps its colour, and its dashes tell it apart in grey."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,7 @@ DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "s", "^", "D", "P", "X", "v")
 # The ticks in each decade, for an axis whose ends differ by more than this factor.
 LOG_TICKS = {100: (1,), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 4, 5, 7)}
+UNNAMED = re.compile(r"_child\d+|")
 
 mpl.rcParams.update(
     {
@@ -85,4 +87,10 @@ def log_scale(axes: Axes, which: str = "y") -> None:
 
 
 def legend_above(figure: Figure, axes: Axes, columns: int = 7) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=columns)
+    # Left to itself, matplotlib leaves out every label that starts with an underscore.
+    drawn = [
+        one for one in (*axes.lines, *axes.patches) if not UNNAMED.fullmatch(str(one.get_label()))
+    ]
+    figure.legend(
+        drawn, [str(one.get_label()) for one in drawn], loc="outside upper center", ncols=columns
+    )
