@@ -39,7 +39,7 @@ dinov2: facebook/dinov2-small  # a name on Hugging Face, or a folder
 data_dirs: [/usr/share/datasets]  # searched before any download
 device: auto
 threads: 1  # for each job
-cuda_graphs: false
+cuda_graphs: auto  # where the check on your card has proved them
 
 # The paper's protocol. A dataset's entry overrides it, and a model's entry overrides both.
 training:

@@ -39,7 +39,13 @@ Device = Annotated[
     Option(envvar="RSVAE_DEVICE", help="auto and any use CUDA when it is present."),
 ]
 CudaGraphs = Annotated[
-    bool, Option("--cuda-graphs", envvar="RSVAE_CUDA_GRAPHS", help="Replay steps as CUDA graphs.")
+    bool | None,
+    Option(
+        "--cuda-graphs/--no-cuda-graphs",
+        envvar="RSVAE_CUDA_GRAPHS",
+        help="Replay steps as CUDA graphs.",
+        show_default="where `rsvae check` has proved them",
+    ),
 ]
 DataDirs = Annotated[
     list[Path] | None,
@@ -81,8 +87,8 @@ def train(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a finished run with other settings.")
     ] = False,
-    cuda_graphs: CudaGraphs = False,
-    checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 5,
+    cuda_graphs: CudaGraphs = None,
+    checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 300,
 ) -> None:
     """Train a model. The same command resumes it, and more epochs extend it."""
     from rsvae.data.prepare import load_split
@@ -116,7 +122,7 @@ def train(
         out,
         device=device,
         overwrite=overwrite,
-        cuda_graphs=cuda_graphs,
+        cuda_graphs="auto" if cuda_graphs is None else cuda_graphs,
         checkpoint_seconds=checkpoint_seconds,
     )
 
@@ -235,6 +241,19 @@ def init(folder: Annotated[Path, Argument(help="A new or empty folder.")]) -> No
         raise InputError(f"{folder} is not empty")
     shutil.copytree(TEMPLATE, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     print(f"In {folder}, try: snakemake --cores 2 --configfile workflow/presets/quick.yaml")
+
+
+@app.command()
+def check(
+    config_file: Annotated[
+        Path | None, Option("--config", help="YAML that chooses the models to try.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Prove this machine's GPU against its CPU, or say which build of torch it needs."""
+    from rsvae.pipeline.check import check_here
+
+    check_here([config_file] if config_file else [], device)
 
 
 @app.command()

@@ -88,7 +88,8 @@ class Config(Strict):
     device: Literal["auto", "any", "cuda", "cpu"] = "auto"
     """`auto` and `any` use CUDA when present; `auto` fails if Slurm's GPU cannot be found."""
     threads: PositiveInt = 1
-    cuda_graphs: bool = False
+    cuda_graphs: bool | Literal["auto"] = "auto"
+    """`auto` uses them where `rsvae check` has shown that they give the plain results."""
     training: Recipe = Recipe()
     dataset_settings: dict[Name, DatasetEntry]
     model_settings: dict[Name, ModelEntry]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pylatexenc.latexencode import unicode_to_latex
@@ -29,7 +29,11 @@ class Strict(BaseModel):
         """pydantic would take `epochs: true` for 1."""
         for key, value in values.items() if isinstance(values, dict) else ():
             field, items = cls.model_fields.get(key), value if isinstance(value, list) else [value]
-            if field and field.annotation is not bool and bool in map(type, items):
+            if (
+                field
+                and bool not in (field.annotation, *get_args(field.annotation))
+                and bool in map(type, items)
+            ):
                 raise ValueError(f"{key} takes no true or false")
         return values
 

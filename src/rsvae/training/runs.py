@@ -36,7 +36,7 @@ def train(
     device: str = "auto",
     overwrite: bool = False,
     record_divergence: bool = False,
-    cuda_graphs: bool = False,
+    cuda_graphs: bool | str = "auto",
     checkpoint_seconds: float = 5,
 ) -> None:
     """Train into the folder `run`, going on from any checkpoint that fits."""
@@ -45,7 +45,7 @@ def train(
     code = reach(*records.training_code(settings, images.shape[1:]))
     fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)
-    training = Training(settings, *tensors, chosen, cuda_graphs=cuda_graphs)
+    training = Training(settings, *tensors, chosen, cuda_graphs=cuda_graphs is True)
     run.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(run / ".lock").acquire(timeout=0)
