@@ -32,6 +32,7 @@ class Model(nn.Module):
         super().__init__()
         check_sides(*shape[1:])
         self.shape, self.network = shape, architecture.network_code(shape)
+        self.network_options = architecture.network.options
         self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
         trunk, features, self.decoder = self.new_networks()
         self.encoder = new_encoder(architecture.encoder, trunk, features, self.latent_dim)
@@ -40,7 +41,7 @@ class Model(nn.Module):
 
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:
         """An untrained encoder trunk, the width of its output, and a decoder."""
-        trunk, decoder = load(self.network)(self.shape, self.latent_dim)
+        trunk, decoder = load(self.network)(self.shape, self.latent_dim, **self.network_options)
         is_users = USER_FUNCTION.fullmatch(self.network)
         if not is_users:
             glorot(trunk)

@@ -6,10 +6,9 @@ import safetensors.torch
 import torch
 
 from rsvae.base.errors import InputError
-from rsvae.base.loading import USER_FUNCTION
 from rsvae.experiment import records
 from rsvae.experiment.paths import WEIGHTS
-from rsvae.experiment.settings import Architecture
+from rsvae.experiment.settings import Architecture, Network
 from rsvae.models.model import Model
 
 
@@ -25,13 +24,13 @@ def load_run(
     if epoch := record.get("diverged_epoch"):
         raise InputError(f"{run} diverged in epoch {epoch}, so it has no weights")
     stored = {k: v for k, v in record["settings"].items() if k in Architecture.model_fields}
-    if USER_FUNCTION.fullmatch(stored["network"]):
+    if (recorded := Network.model_validate(stored["network"])).is_users:
         if network is None:
             raise InputError(
-                f"{run} was trained with the network {stored['network']!r}. That is code, so name "
+                f"{run} was trained with the network {recorded.name!r}. That is code, so name "
                 "a copy that you trust with --network FILE.py:NAME (network= in Python)"
             )
-        stored["network"] = network
+        stored["network"] = {"name": network, **recorded.options}
     with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random numbers alone.
         model = Model(Architecture(**stored), tuple(record["image_shape"]))
     try:

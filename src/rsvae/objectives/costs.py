@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rsvae.base.errors import InputError
-from rsvae.base.loading import USER_FUNCTION, load
+from rsvae.base.loading import load
 from rsvae.experiment.settings import Settings
 
 Cost = Callable[[Tensor, Tensor], Tensor]
@@ -36,13 +36,13 @@ def gaussian(logits: Tensor, images: Tensor, settings: Settings) -> Tensor:
 def cost_of(settings: Settings) -> Cost:
     """The cost that the settings name, as a function of the decoder's logits and the images."""
     function = load(settings.cost_code)
-    if not USER_FUNCTION.fullmatch(settings.cost):
+    if not settings.cost.is_users:
         return partial(function, settings=settings)
 
     def users(logits: Tensor, images: Tensor) -> Tensor:
-        costs = function(logits.sigmoid(), images)
+        costs = function(logits.sigmoid(), images, **settings.cost.options)
         if not isinstance(costs, Tensor) or costs.shape != (len(images),):
-            raise InputError(f"{settings.cost} must return a tensor with one cost for each image")
+            raise InputError(f"{settings.cost.name} must return a tensor: one cost for each image")
         return costs.mean()
 
     return users
