@@ -1,13 +1,16 @@
 """The config: what it means, and that each mistake is named."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from support import REPOSITORY, run
 
 from rsvae.base.errors import InputError
 from rsvae.experiment import config, reading
+from rsvae.experiment.runs import Experiment
 from rsvae.experiment.settings import Settings
+from rsvae.pipeline.templates import TEMPLATES
 from rsvae.report import original
 
 
@@ -100,6 +103,19 @@ def test_a_bom_and_crlf_change_nothing(load, encoding):
         ("training: {latent_dim: 1000000}", "latent_dim: 1,000,000 needs 40 GB"),
         ("samples: 1000000000", "samples: 1,000,000,000 needs 8,192 GB"),
         ("sweep: &a [*a]", "nested without end"),
+        ("model_settings: {rs: {cost: {name: squared, p: 1}}}", "rs.cost: squared takes no p"),
+        ("model_settings: {rs: {grid: {wieght: [1]}}}", "rs.grid: wieght is not a training"),
+        ("model_settings: {rs: {grid: {weight: []}}}", "rs.grid: weight has no values"),
+        ("model_settings: {rs: {grid: {weight: [-1]}}}", "rs.grid.weight: .*greater than"),
+        ("model_settings: {rs: {grid: {weight: [10, 1e1]}}}", "rs-weight_10 twice"),
+        ("model_settings: {rs: {grid: {penalty.s: [1]}}}", "energy takes no s"),
+        ("model_settings: {rs: {grid: {penalty: [{name: mmd}]}}}", "takes plain values"),
+        ("model_settings: {rs: {colour: tael}}", "rs.colour: must be a CSS name"),
+        ("model_settings:\n  rs:\n    colour: #0072b2", "rs.colour: .*in quotes"),
+        ("plot: {scores: fdi}", "plot.scores.0: 'fdi' is not one of"),
+        ("plot: {scores: dinov2_fd}", "needs features: dinov2"),
+        ("plot: {against: penalty.slices}", "plot.against: penalty.slices is not a setting"),
+        ("title: 数据", "title: .*cannot print"),
     ],
 )
 def test_mistakes_are_named(load, text, message):
@@ -163,3 +179,75 @@ def test_a_setting_that_every_dataset_overrides_is_refused(load):
     config.load().require_effect(["cifar10"])
     with pytest.raises(InputError, match=r"change dataset_settings.mnist.latent_dim, dataset_s"):
         loaded.require_effect(["mnist", "cifar10"])
+
+
+def test_the_study_templates_config_fits_the_schema():
+    import jsonschema
+    import yaml
+
+    file = TEMPLATES["study"].own_files / "config.yaml"
+    jsonschema.validate(yaml.safe_load(file.read_bytes()), config.schema())
+    assert config.load(base=file).models == ["mine-weight_10", "mine-weight_100", "rs", "vae"]
+
+
+GRID = """
+models: [mine, cw]
+model_settings:
+  mine:
+    label: Mine
+    datasets: [mnist]
+    penalty: {name: "a.py:f", eps: 1e-3, tag: "1e-3"}
+    grid: {weight: [0.50, 10], penalty.slices: [8, 16]}
+  mine-slices_16-weight_10: {label: The best}
+"""
+
+
+def test_a_grid_is_a_model_for_each_combination(load):
+    loaded = load(GRID)
+    labels = {name: Experiment(loaded, None).model_label(name) for name in loaded.models}
+    assert labels == {
+        "mine-slices_8-weight_0.5": "Mine, λ = 0.5, slices = 8",
+        "mine-slices_16-weight_0.5": "Mine, λ = 0.5, slices = 16",
+        "mine-slices_8-weight_10": "Mine, λ = 10, slices = 8",
+        "mine-slices_16-weight_10": "The best",
+        "cw": "CW",
+    }
+    settings = loaded.settings("mnist", "mine-slices_16-weight_0.5")
+    assert settings.weight == 0.5
+    assert settings.penalty.options == {"eps": 0.001, "tag": "1e-3", "slices": 16}
+    assert loaded.seeds_of("cifar10", "mine-slices_8-weight_10") == []
+    # As each job receives it.
+    assert config.Config.model_validate_json(loaded.model_dump_json(exclude_unset=True)) == loaded
+
+
+def test_a_grids_models_stay_the_same_when_values_are_added_or_keys_reordered(load):
+    before = load(GRID)
+    grid = "{penalty: {slices: [4, 16, 8]}, weight: [1e1, 5e-1]}"
+    after = load(GRID.replace("{weight: [0.50, 10], penalty.slices: [8, 16]}", grid))
+    assert len(set(after.models) - set(before.models)) == 2
+    for model in before.models:
+        assert after.settings("mnist", model) == before.settings("mnist", model)
+
+
+def test_a_huge_grid_is_refused_before_it_is_expanded(load):
+    grid = {key: [*range(2, 1002)] for key in ("weight", "cost_weight", "epochs", "batch_size")}
+    with pytest.raises(InputError, match="1,000,000,000,000 models, and the most is 256"):
+        load(json.dumps({"model_settings": {"rs": {"grid": grid}}}))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def f(a, b, *, power, eps=1): ...", None),
+        ("def f(a, b, **options): ...", None),
+        ("from elsewhere import f", None),
+        ("def f(a, b, pover=1): ...", "takes no power: its options are pover"),
+        ("def f(a, power): ...", "takes no power: it has no options"),
+        ("def f(a, b, eps, power=1): ...", "needs a value for eps"),
+    ],
+)
+def test_options_are_checked_against_the_function_without_running_it(tmp_path, source, message):
+    (tmp_path / "a.py").write_text(f"{source}\nraise SystemExit")
+    settings = Settings(cost={"name": f"{tmp_path}/a.py:f", "power": 3})
+    with pytest.raises(InputError, match=message) if message else nullcontext():
+        config.check_user_functions(settings)

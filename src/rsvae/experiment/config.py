@@ -1,9 +1,7 @@
 """The experiment's config: its keys, their checks, and the settings of each run. No torch."""
 
-import symtable
 from collections.abc import Iterable, Mapping
-from functools import reduce
-from importlib.util import decode_source
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,16 +11,30 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from rsvae.base.errors import InputError, one_line
 from rsvae.base.reach import PACKAGE
-from rsvae.experiment import reading
-from rsvae.experiment.fields import LISTED, Label, Name, Seed, Some, Strict, at_most, one_of
+from rsvae.experiment import grids, reading, user_functions
+from rsvae.experiment.fields import (
+    LISTED,
+    Colour,
+    Label,
+    Line,
+    ModelName,
+    Name,
+    Seed,
+    Some,
+    Strict,
+    at_most,
+    one_of,
+)
 from rsvae.experiment.parts import OBJECTIVES, PENALTIES
 from rsvae.experiment.paths import REFERENCE
-from rsvae.experiment.scores import EXTRACTORS
+from rsvae.experiment.scores import EXTRACTORS, METRICS
 from rsvae.experiment.settings import Recipe, Settings
 
 # What `rsvae init` copies.
@@ -62,20 +74,34 @@ class DatasetEntry(Entry, DataSettings):
 
 
 class ModelEntry(Entry):
-    base: Name | None = None
+    base: ModelName | None = None
     """The model whose settings this one starts from."""
     datasets: Some[Name] | None = None
     """Train on these of the experiment's datasets only."""
+    grid: grids.Grid | None = None
+    """Values for some settings, as in {weight: [10, 100]}. Each combination is a model."""
+    colour: Colour = None
+    """Of its curves: a CSS name, or "#0072b2"."""
+
+
+class Plot(Strict):
+    """What the figure `grid` shows."""
+
+    scores: Some[Annotated[str, one_of(METRICS)]] | None = None
+    """Metrics of scores.csv. By default the Fréchet distance, the error and the probe."""
+    against: Some[str] | None = None
+    """Settings, such as weight or penalty.s. By default the keys of the grids."""
 
 
 class Config(Strict):
     """An experiment."""
 
     experiment: Name
+    title: Line | None = None
+    authors: Annotated[list[Line], LISTED] = Field(default_factory=list)
+    reproduction: bool = True
+    """Whether to make the original paper's figures and to test its claims."""
     datasets: Some[Name]
-    models: Some[Name]
-    sweep: list[Name] = Field(default_factory=list)
-    """The models of the figure `lambda_sweep`, as far as they are in `models`."""
     seeds: Some[Seed]
     epochs: PositiveInt
     samples: Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "of features for each run")]
@@ -92,7 +118,36 @@ class Config(Strict):
     """`auto` uses them where `rsvae check` has shown that they give the plain results."""
     training: Recipe = Recipe()
     dataset_settings: dict[Name, DatasetEntry]
-    model_settings: dict[Name, ModelEntry]
+    model_settings: dict[ModelName, ModelEntry]
+    # These two come after model_settings, whose grids their validator reads.
+    models: Some[ModelName]
+    sweep: list[ModelName] = Field(default_factory=list)
+    """The models of the figure `lambda_sweep`, as far as they are in `models`."""
+    plot: Plot = Plot()
+
+    @field_validator("model_settings")
+    @classmethod
+    def _add_grids_models(cls, entries: dict[str, ModelEntry]) -> dict[str, ModelEntry]:
+        """An entry that already has such a model's name can give it a label or a colour."""
+        added = {}
+        for name, point in _points(entries).items():
+            own = entries.get(name, ModelEntry()).model_dump(exclude_unset=True)
+            inherited = entries[point.method].model_dump(include={"datasets"}, exclude_unset=True)
+            try:
+                added[name] = ModelEntry(
+                    **inherited | own | point.settings | {"base": point.method}
+                )
+            except ValidationError as error:
+                raise one_line(error, point.method, "grid") from None
+        return entries | added
+
+    @field_validator("models", "sweep")
+    @classmethod
+    def _replace_grids(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        points, models = _points(info.data.get("model_settings", {})), list[str]()
+        for name in names:
+            models += [model for model, point in points.items() if point.method == name] or [name]
+        return [*dict.fromkeys(models)]
 
     @model_validator(mode="after")
     def _names_are_defined(self) -> Self:
@@ -118,6 +173,30 @@ class Config(Strict):
             for dataset in self.datasets:
                 self.settings(dataset, model)
         return self
+
+    @model_validator(mode="after")
+    def _plot_is_possible(self) -> Self:
+        entries = [*self.dataset_settings.values(), *self.model_settings.values()]
+        features = {*self.features, *(name for entry in entries for name in entry.features or [])}
+        for score in self.plot.scores or []:
+            if METRICS[score].extractor not in (None, *features):
+                raise ValueError(f"plot.scores: {score} needs features: {METRICS[score].extractor}")
+        known = {*Recipe.model_fields}
+        for recipe in (self.training, *entries):
+            known |= {f"{p}.{name}" for p in reading.PARTS for name in getattr(recipe, p).options}
+        for key in self.plot.against or []:
+            if key not in known:
+                raise ValueError(f"plot.against: {key} is not a setting, or an option that is set")
+        return self
+
+    @cached_property
+    def points(self) -> dict[str, grids.Point]:
+        """The models that grids make."""
+        return _points(self.model_settings)
+
+    def point(self, model: str) -> grids.Point:
+        """A model outside the grids is a method of its own."""
+        return self.points.get(model, grids.Point(model, {}))
 
     def settings(self, dataset: str | None, model: str, **overrides: Any) -> Settings:
         """`training`, overridden by the dataset, then by the model's bases, then by the model."""
@@ -169,6 +248,10 @@ class Config(Strict):
         return [*datasets, *(self.model_settings[name] for name in lineage)]
 
 
+def _points(entries: Mapping[str, ModelEntry]) -> dict[str, grids.Point]:
+    return grids.points({name: entry.grid for name, entry in entries.items() if entry.grid})
+
+
 def parse(values: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(values)
@@ -192,10 +275,13 @@ def in_use() -> Path:
 def schema() -> dict[str, Any]:
     """For editors. No key is required, since a preset is merged into the full config."""
     whole = Config.model_json_schema()
-    for part in (whole, *whole["$defs"].values()):
+    for part in (whole, *filter(lambda one: "properties" in one, whole["$defs"].values())):
         part.pop("required", None)
         if "objective" in part["properties"]:
             part["properties"]["objective"]["enum"] = [*OBJECTIVES]
+        for key in part["properties"].keys() & reading.PARTS:
+            field = part["properties"][key]
+            field["anyOf"] = [{"$ref": field.pop("$ref")}, {"type": "string"}]
     penalty = whole["$defs"]["Penalty"]["properties"]
     penalty["name"]["examples"] = [*PENALTIES]
     for entry in PENALTIES.values():
@@ -204,11 +290,7 @@ def schema() -> dict[str, Any]:
 
 
 def check_user_functions(settings: Settings) -> None:
-    """Find each of the user's functions in its file, without running the file."""
-    for file, name in settings.user_functions:
-        try:
-            symbols = symtable.symtable(decode_source(file.read_bytes()), str(file), "exec")
-        except (OSError, SyntaxError) as error:
-            raise InputError(f"cannot read {file}: {error}") from None
-        if name not in symbols.get_identifiers():
-            raise InputError(f"{file} defines no function {name}")
+    """Each must be in its file, and take its options."""
+    for part, arguments in ((settings.network, 2), (settings.cost, 2), (settings.penalty, 1)):
+        if part.is_users:
+            user_functions.check(part.name, arguments, part.options)

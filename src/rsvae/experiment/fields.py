@@ -71,15 +71,33 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _printable(label: str) -> str:
-    refusal = ValueError(f"{label!r} has a character that pdfLaTeX cannot print")
+def _model_name(name: str) -> str:
+    """A grid's models have numbers such as 0.5 in their names."""
+    return name if re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII) else _folder_name(name)
+
+
+def is_printable(text: str) -> bool:
+    """By pdfLaTeX. Cyrillic has macros, but they need fonts that a small TeX lacks."""
     try:
-        unicode_to_latex(label, unknown_char_policy="fail", unknown_char_warning=False)
+        unicode_to_latex(text, unknown_char_policy="fail", unknown_char_warning=False)
     except ValueError:
-        raise refusal from None
-    if any(unicodedata.name(letter, "").startswith("CYRILLIC") for letter in label):
-        raise refusal  # It has macros, but they need fonts that a small TeX lacks.
-    return " ".join(label.split())
+        return False
+    return not any(unicodedata.name(letter, "").startswith("CYRILLIC") for letter in text)
+
+
+def _printable(text: str) -> str:
+    if not is_printable(text):
+        raise ValueError(f"{text!r} has a character that pdfLaTeX cannot print")
+    return " ".join(text.split())
+
+
+def _hex_colour(colour: Any) -> str:
+    from PIL.ImageColor import getrgb
+
+    try:
+        return "#" + bytes(getrgb(str(colour))[:3]).hex()
+    except ValueError:
+        raise ValueError('must be a CSS name such as teal, or "#0072b2" in quotes') from None
 
 
 def _distinct(items: list[T]) -> list[T]:
@@ -89,7 +107,11 @@ def _distinct(items: list[T]) -> list[T]:
 
 
 Name = Annotated[str, AfterValidator(_folder_name)]
+ModelName = Annotated[str, AfterValidator(_model_name)]
 Label = Annotated[str, Field(max_length=40), AfterValidator(_printable)]
+Line = Annotated[str, Field(max_length=300), AfterValidator(_printable)]
+# Null is refused too, since that is how YAML reads a #0072b2 without quotes.
+Colour = Annotated[str | None, BeforeValidator(_hex_colour)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `--config seeds=1` means a list of one.

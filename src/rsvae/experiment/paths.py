@@ -9,6 +9,8 @@ from rsvae.experiment.scores import EXTRACTORS
 RESULTS = Path("results")
 # The folder of results that is in git.
 REFERENCE = RESULTS / "reference"
+# The user's text, and the scripts that make figures, tables and numbers for it.
+PAPER, SCRIPTS = Path("paper"), Path("scripts")
 # In a run's folder.
 RECORD, TRACE, WEIGHTS = "run.json", "trace.csv", "weights.safetensors"
 CHECKPOINTS, VERSIONS = "checkpoints", "versions"
@@ -65,6 +67,17 @@ class Paths:
     def sheets(self, run: Run | str) -> Path:
         return self.run(run) / "sheets.npz"
 
+    def codes(self, run: Run | str) -> Path:
+        return self.run(run) / "codes.npz"
+
+    def probe(self, run: Run | str) -> Path:
+        return self.run(run) / "probe.json"
+
+    def sampled(self, run: Run | str) -> dict[str, Path]:
+        """All that is computed from a run's weights."""
+        images = {"samples": self.samples(run), "sheets": self.sheets(run)}
+        return images | {"codes": self.codes(run), "probe": self.probe(run)}
+
     def extractor(self, extractor: str, dataset: str = "") -> Path:
         name = EXTRACTORS[extractor].pretrained or f"{dataset}/{extractor}.safetensors"
         return self.root / "networks" / name
@@ -91,10 +104,16 @@ class Paths:
         return self.root / f"studies/{name}.csv"
 
     def product(self, file: str) -> Path:
-        """A figure, a table, the page or the paper, by its file's name."""
-        folders = {".pdf": "figures", ".png": "figures", ".tex": "tables", ".csv": "tables"}
+        """A figure, a table, a number, the page or the paper, by its file's name."""
+        folders = {".pdf": "figures", ".png": "figures", ".jpg": "figures"}
+        folders |= {".tex": "tables", ".csv": "tables", ".txt": "numbers"}
         folder = "" if file == "paper.pdf" else folders.get(Path(file).suffix, "")
         return self.root / folder / file
+
+    def preview(self, file: str) -> Path | None:
+        """Where a figure is a PDF, the picture of it that the page shows."""
+        name = Path(file)
+        return self.root / "previews" / f"{name.stem}.png" if name.suffix == ".pdf" else None
 
     def log(self, name: str, suffix: str = ".log") -> Path:
         return self.root / f"logs/{name}{suffix}"

@@ -21,6 +21,12 @@ PLAIN = {
     "float": r"-?(0|[1-9]\d*)\.(0|\d*[1-9])",
     "merge": r"<<",
 }
+# The settings that are a name with options.
+PARTS = ("penalty", "cost", "network")
+
+
+class Numeral(str):
+    """Unquoted text such as 1e-3 or 0.50. As a label it is text, and as an option a number."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,6 +35,10 @@ class _Loader(yaml.SafeLoader):
 
 for _tag, _pattern in PLAIN.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
+_Loader.add_implicit_resolver(
+    "!numeral", re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)$"), None
+)
+_Loader.add_constructor("!numeral", lambda loader, node: Numeral(node.value))
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -52,15 +62,28 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
             equals = ""
         if not equals:
             raise InputError(f"{text!r} is not KEY=VALUE, with a value as in the config")
-        for name in reversed(key.strip().split(".")):
-            value = {name: value}
-        values = merged(values, value)
+        values = merged(values, nested(key.strip(), value))
     return values
 
 
+def nested(dotted_name: str, value: Any) -> Any:
+    for name in reversed(dotted_name.split(".")):
+        value = {name: value}
+    return value
+
+
+def with_numbers(value: Any) -> Any:
+    """For values whose type no setting declares."""
+    if isinstance(value, dict):
+        return {key: with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(with_numbers, value)]
+    return float(value) if isinstance(value, Numeral) else value
+
+
 def merged(old: Any, new: Any, key: str = "") -> Any:
-    """Mappings are merged and all else is replaced. A penalty of another name starts afresh."""
-    if key == "penalty" and isinstance(new, dict):
+    """Mappings are merged and all else is replaced. A part of another name starts afresh."""
+    if key in PARTS and isinstance(new, dict):
         old = {"name": old} if isinstance(old, str) else old
         if "name" in new and (len(new) == 1 or new["name"] != (old or {}).get("name", "energy")):
             return new

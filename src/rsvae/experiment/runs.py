@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from rsvae.base import files
+from rsvae.experiment import grids
 from rsvae.experiment.config import REAL_IMAGES, Config, parse
 from rsvae.experiment.paths import Paths, Run
 from rsvae.experiment.settings import Settings
@@ -120,4 +121,12 @@ class Experiment:
     def model_label(self, name: str) -> str:
         if name == REAL_IMAGES:
             return "Training images"
-        return self.config.model_settings[name].label or name
+        if label := self.config.model_settings[name].label:
+            return label
+        method, values = self.config.point(name)
+        return grids.labelled(self.model_label(method), values) if values else name
+
+    def label_beside_settings(self, model: str) -> str:
+        """For a table in which the values of the model's grid have columns of their own."""
+        own = self.config.model_settings[model].label
+        return own or self.model_label(self.config.point(model).method)

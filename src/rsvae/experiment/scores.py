@@ -31,14 +31,18 @@ class Column(NamedTuple):
     """`lower` or `higher`. A standard error has none."""
     on_inception: str | None = None
     """FID and KID mean the 2015 Inception network, and no other."""
+    words: str = ""
+    """Where there is room for more than the label."""
 
 
 # Each function of the real and the generated features, and the numbers that it returns.
 SCORES = {
-    "rsvae.metrics.frechet:frechet_distance": [Column("fd", "FD", "lower", "fid")],
+    "rsvae.metrics.frechet:frechet_distance": [
+        Column("fd", "FD", "lower", "fid", "Fréchet distance")
+    ],
     "rsvae.metrics.kid:kernel_distance": [
-        Column("kd", "KD", "lower", "kid"),
-        Column("kd_se", "(s.e.)", None, "kid_se"),
+        Column("kd", "KD", "lower", "kid", "Kernel distance"),
+        Column("kd_se", "(s.e.)", None, "kid_se", "Standard error of the kernel distance"),
     ],
     "rsvae.metrics.precision_recall:precision_recall": [
         Column("precision", "Precision", "higher"),
@@ -58,3 +62,24 @@ def metric_name(extractor: str, score: str) -> str:
 def frechet_label(extractor: str) -> str:
     label = EXTRACTORS[extractor].label
     return "FID" if extractor == "inception" else f"{label[0].upper()}{label[1:]} FD"
+
+
+class Metric(NamedTuple):
+    words: str
+    better: str | None
+    extractor: str | None = None
+
+
+def _metric(extractor: str, column: Column) -> Metric:
+    network = EXTRACTORS[extractor].label
+    if extractor == "inception" and column.on_inception and column.better:
+        network = column.on_inception.upper()
+    return Metric(f"{column.words or column.label} ({network})", column.better, extractor)
+
+
+# Every measure of scores.csv, by its name there.
+METRICS = {
+    **{metric_name(e, name): _metric(e, c) for e in EXTRACTORS for name, c in COLUMNS.items()},
+    "test_error": Metric("Reconstruction error", "lower"),
+    "probe_accuracy": Metric("Linear probe accuracy", "higher"),
+}

@@ -1,15 +1,17 @@
 """Everything that decides what a training run learns. Imports no torch."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    SerializerFunctionWrapHandler,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -18,28 +20,73 @@ from rsvae.base.loading import USER_FUNCTION
 from rsvae.base.sizes import Shape, is_like_mnist
 from rsvae.experiment.fields import Fraction, Seed, Strict, at_most, one_of
 from rsvae.experiment.parts import COSTS, NETWORKS, OBJECTIVES, PENALTIES, PenaltyEntry
+from rsvae.experiment.reading import with_numbers
 
 LatentDim = Annotated[
     int, Field(ge=2), at_most(2**14, 4 * 10_000, "for the codes of 10,000 images")
 ]
 
 
-class Penalty(Strict):
-    """What pulls the codes toward N(0, I). The other keys are its options."""
+class Part(Strict):
+    """A function by its name, which may stand alone. The other keys are its options."""
 
     model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_config(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else with_numbers(value)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def is_users(self) -> bool:
+        return bool(USER_FUNCTION.fullmatch(self.name))
+
+    def completed(self) -> Self:
+        """With its options checked. Those of a user's function are checked against its file."""
+        if self.options and not self.is_users:
+            raise ValueError(f"{self.name} takes no {', '.join(sorted(self.options))}")
+        return self
+
+
+class PlainPart(Part):
+    """Without options it is written as its name, as in the records of every release."""
+
+    @model_serializer(mode="wrap")
+    def _name_alone(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self) if self.options else self.name
+
+
+class Network(PlainPart):
+    """The encoder's trunk and the decoder. The other keys are its options."""
+
+    name: Annotated[str, one_of(["auto", *NETWORKS], or_function=True)] = "auto"
+
+
+class Cost(PlainPart):
+    """The cost of a reconstruction. The other keys are its options."""
+
+    name: Annotated[str, one_of(COSTS, or_function=True)] = "squared"
+
+
+class Penalty(Part):
+    """What pulls the codes toward N(0, I). The other keys are its options."""
+
     name: Annotated[str, one_of(PENALTIES, or_function=True)] = "energy"
 
     @property
     def entry(self) -> PenaltyEntry:
         return PENALTIES.get(self.name, PenaltyEntry(self.name))
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return self.model_extra or {}
-
     def completed(self) -> "Penalty":
         """With its options checked, and the missing ones at their defaults."""
+        if self.is_users:
+            return self
         if unused := self.options.keys() - self.entry.options.model_fields.keys():
             raise ValueError(f"{self.name} takes no {', '.join(sorted(unused))}")
         return Penalty(name=self.name, **self.entry.options(**self.options).model_dump())
@@ -48,23 +95,23 @@ class Penalty(Strict):
 class Architecture(Strict):
     """What is needed, beside the images' shape, to rebuild a model from its weights."""
 
-    network: Annotated[str, one_of(["auto", *NETWORKS], or_function=True)] = "auto"
+    network: Network = Network()
     """`auto` is `dense` for grey images of up to 32 × 32 pixels, and `conv` for the others."""
     latent_dim: LatentDim | None = None
     """By default 8 where `auto` is `dense`, and 64 elsewhere."""
     encoder: Literal["deterministic", "gaussian", "implicit", "none"] = "deterministic"
 
     def network_code(self, shape: Shape) -> str:
-        if self.network == "auto":
+        if self.network.name == "auto":
             return NETWORKS["dense" if is_like_mnist(shape) else "conv"]
-        return NETWORKS.get(self.network, self.network)
+        return NETWORKS.get(self.network.name, self.network.name)
 
 
 class Recipe(Architecture):
     """The settings that a dataset or a model can set. The defaults are Turinici's protocol."""
 
     objective: Annotated[str, one_of(OBJECTIVES)] = "transport"
-    cost: Annotated[str, one_of(COSTS, or_function=True)] = "squared"
+    cost: Cost = Cost()
     """Per image. `bernoulli` and `gaussian` are negative log-likelihoods."""
     cost_weight: NonNegativeFloat = 1.0
     decoder_variance: PositiveFloat = 0.5
@@ -85,21 +132,16 @@ class Recipe(Architecture):
     precision: Literal["float32", "bfloat16"] = "float32"
     epochs: PositiveInt = 500
 
-    @field_validator("penalty", mode="before", json_schema_input_type=Penalty | str)
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
 
 class Settings(Recipe):
     """The complete settings of one run."""
 
     seed: Seed = 0
 
-    @field_validator("penalty")
+    @field_validator("penalty", "cost", "network")
     @classmethod
-    def _complete(cls, penalty: Penalty) -> Penalty:
-        return penalty.completed()
+    def _complete(cls, part: Part) -> Part:
+        return part.completed()
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -126,7 +168,7 @@ class Settings(Recipe):
 
     @property
     def cost_code(self) -> str:
-        return COSTS.get(self.cost, self.cost)
+        return COSTS.get(self.cost.name, self.cost.name)
 
     def code(self, shape: Shape) -> list[str]:
         """The parts that training loads by name."""
@@ -142,8 +184,17 @@ class Settings(Recipe):
         penalty = Penalty(name=self.penalty.name).completed()
         return flat(Settings().model_dump() | {"penalty": penalty.options})
 
-    @property
-    def user_functions(self) -> list[tuple[Path, str]]:
-        """The file and the name of each function of the user's that the run calls."""
-        matches = map(USER_FUNCTION.fullmatch, (self.network, self.cost, self.penalty.name))
-        return [(Path(match["file"]).expanduser(), match["name"]) for match in matches if match]
+    def in_effect(self) -> dict[str, Any]:
+        """For a reader: by dotted name, without the seed and what this objective ignores."""
+        objective, ignored = OBJECTIVES[self.objective], {"seed"}
+        for keys, is_used in (
+            (["penalty"], objective.has_penalty),
+            (["weight"], objective.has_weight),
+            (["cost", "cost_weight"], self.encoder != "none"),
+            (["decoder_variance"], self.cost.name == "gaussian"),
+            (["critic_learning_rate", "critic_steps"], self.has_critic),
+        ):
+            if not is_used:
+                ignored.update(keys)
+        values = flat(self.model_dump(exclude=ignored, exclude_none=True))
+        return {key.removesuffix(".name"): value for key, value in values.items()}
