@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rsvae.models.saved import load_run
+    from rsvae.report.api import load_results
 
 __version__ = "0.1.0"
-__all__ = ["load_run"]
+__all__ = ["load_results", "load_run"]
 
 
 def __getattr__(name: str) -> object:
@@ -15,4 +16,8 @@ def __getattr__(name: str) -> object:
         from rsvae.models.saved import load_run
 
         return load_run
+    if name == "load_results":
+        from rsvae.report.api import load_results
+
+        return load_results
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -23,8 +23,7 @@ rule samples:
     input:
         plan.inputs(paths.samples(RUN)),
     output:
-        samples=paths.samples(RUN),
-        sheets=paths.sheets(RUN),
+        **paths.sampled(RUN),
     log:
         paths.log(f"samples/{RUN}"),
     localrule: True

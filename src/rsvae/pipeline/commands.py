@@ -43,10 +43,10 @@ def merge(base: Named, preset: Named, config: ConfigText) -> None:
 @app.command()
 def reference() -> None:
     """Draw the published results again."""
-    from rsvae.experiment.paths import REFERENCE, Paths
-    from rsvae.pipeline import publish, reporting
+    from rsvae.experiment.paths import PAPER, REFERENCE, Paths
+    from rsvae.pipeline import publish
 
-    publish.build(Paths(REFERENCE), reporting.PAPER_SOURCES)
+    publish.build(Paths(REFERENCE), PAPER)
 
 
 @app.command()

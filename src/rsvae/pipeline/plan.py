@@ -148,7 +148,7 @@ class Plan:
             return lambda job: sys.exit(message)
 
         return {
-            name: refusal(f"error: {name} needs {entry.requirement}")
+            name: refusal(f"error: {name} needs {entry.requirement_in(self.experiment)}")
             for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
             if name not in self.products
         }
