@@ -9,6 +9,7 @@ import torch
 from rsvae.base import files, runtime
 from rsvae.base.pixels import Pixels, save_batches
 from rsvae.base.progress import progress
+from rsvae.models import latents
 from rsvae.models.model import Model, to_bytes
 from rsvae.models.saved import load_run
 
@@ -18,19 +19,25 @@ ON_A_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
 def write_samples(
     *,
     weights: Path,
+    images: Path,
+    labels: Path,
     test_images: Path,
+    test_labels: Path,
     samples: Path,
     sheets: Path,
+    codes: Path,
+    probe: Path,
     count: int,
     seed: int,
     network: str,
 ) -> None:
-    """The images that are scored, and those that figures show."""
+    """The images that are scored, those that figures show, and what the codes hold."""
     model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
     save_batches(sampled(model, count, seed), count, samples)
     shown = _shown(model, np.load(test_images, mmap_mode="r"), seed)
     with files.replacing(sheets) as partial:
         np.savez_compressed(partial, allow_pickle=False, **shown)
+    latents.write(model, (images, labels), (test_images, test_labels), codes, probe)
 
 
 def sampled(model: Model, count: int, seed: int) -> Iterator[Pixels]:

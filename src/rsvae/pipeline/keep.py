@@ -1,6 +1,8 @@
 """Carrying finished work over a change of code: `rsvae keep`, and what every plan does first."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -33,8 +35,10 @@ def secure(ledger: Ledger) -> None:
             unrecorded = not store.versions(step.store)
             if unrecorded or (not ledger.version(step) and _differs_in_code_alone(ledger, step)):
                 _make_aside(ledger, step)
-        elif all(present) and step.is_stored and not step.store.exists() and _was_up_to_date(step):
-            step.save(step.fingerprint(Ledger(ledger.paths))._replace(code={}))
+        elif step.is_stored and not step.store.exists():
+            released = _as_released(step)
+            if _was_up_to_date(released):
+                released.save(released.fingerprint(Ledger(ledger.paths))._replace(code={}))
     ledger.read_again()
 
 
@@ -58,10 +62,7 @@ def keep(experiment: Experiment) -> list[Path]:
         if ledger.version(step):
             continue
         if (version := _differs_in_code_alone(ledger, step)) and version.is_whole():
-            step.save(
-                step.fingerprint(ledger), (version.folder / name for name in version.contents)
-            )
-            ledger.read_again()
+            _accept(ledger, step, version)
     return kept
 
 
@@ -84,21 +85,62 @@ def keep_run(run: Path) -> bool:
     return True
 
 
+def _accept(ledger: Ledger, step: Step, version: store.Version) -> None:
+    """Store its files under the present code, with any that the step has gained since."""
+    earlier = [version.folder / name for name in version.contents]
+    gained = [path for path in step.outputs.values() if path.name not in version.contents]
+    if not gained:
+        step.save(step.fingerprint(ledger), earlier)
+        ledger.read_again()
+        return
+    for maker in {ledger.makers[path] for path in step.inputs.values()}:
+        _put_in_place(ledger, maker)
+    with _made_aside(step) as folder:
+        step.save(step.fingerprint(ledger), [*earlier, *(folder / path.name for path in gained)])
+    ledger.read_again()
+    _put_in_place(ledger, step)
+
+
+def _put_in_place(ledger: Ledger, step: Step) -> None:
+    version = ledger.version(step)
+    if version and not all(ledger.holds(path, version) for path in step.outputs.values()):
+        step.restore(version)
+
+
 def _differs_in_code_alone(ledger: Ledger, step: Step) -> store.Version | None:
-    present, stored = step.fingerprint(ledger), store.versions(step.store)
-    return next((v for v in stored if not present.changes(v.fingerprint, step.defaults())), None)
+    """An input that only the present code reads is a difference of code too."""
+    present = step.fingerprint(ledger)
+    for version in store.versions(step.store):
+        earlier = version.fingerprint._replace(inputs=present.inputs | version.fingerprint.inputs)
+        if not present.changes(earlier, step.defaults()):
+            return version
+    return None
 
 
 def _make_aside(ledger: Ledger, step: Step) -> None:
     """New code mostly gives the same files. Knowing that now spares every run a job."""
+    # The job will report a mistake, if it is needed.
+    with suppress(InputError), _made_aside(step) as folder:
+        step.save(step.fingerprint(ledger), [folder / path.name for path in step.outputs.values()])
+
+
+@contextmanager
+def _made_aside(step: Step) -> Iterator[Path]:
+    """A passing folder that holds the step's outputs."""
     step.store.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=step.store) as scratch:
         outputs = {name: Path(scratch, path.name) for name, path in step.outputs.items()}
-        try:
-            replace(step, outputs=outputs).make()
-        except InputError:  # The job will report it, if it is needed.
-            return
-        step.save(step.fingerprint(ledger), outputs.values())
+        replace(step, outputs=outputs).make()
+        yield Path(scratch)
+
+
+def _as_released(step: Step) -> Step:
+    """Version 0.1 made samples without codes or a probe."""
+    if "samples" not in step.outputs:
+        return step
+    inputs = {name: step.inputs[name] for name in ("weights", "test_images")}
+    outputs = {name: step.outputs[name] for name in ("samples", "sheets")}
+    return replace(step, inputs=inputs, outputs=outputs)
 
 
 def _was_up_to_date(step: Step) -> bool:

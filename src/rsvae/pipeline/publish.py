@@ -103,6 +103,7 @@ def _files(experiment: Experiment, run: Run) -> list[Path]:
     paths, extractors = experiment.paths, experiment.features(run)
     found = [paths.record(run), paths.trace(run), paths.sheets(run), paths.summary(run.dataset)]
     found += [paths.score(extractor, run) for extractor in extractors]
+    found.append(paths.probe(run))
     if "classifier" in extractors:
         found.append(paths.classifier_record(run.dataset))
     return found

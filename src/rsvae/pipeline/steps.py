@@ -146,16 +146,14 @@ def train(experiment: Experiment) -> Iterator[Train]:
 def samples(experiment: Experiment) -> Iterator[Step]:
     paths = experiment.paths
     for run in experiment.runs():
-        network = experiment.settings(run).network
+        network = experiment.settings(run).network.name
         possible = NETWORKS.values() if network == "auto" else [NETWORKS.get(network, network)]
+        arrays = {role: path for role, path in paths.data(run.dataset).items() if role != "summary"}
         yield Step(
             "rsvae.models.outputs:write_samples",
             paths.store(f"samples/{run}"),
-            inputs={
-                "weights": paths.weights(run),
-                "test_images": paths.data(run.dataset)["test_images"],
-            },
-            outputs={"samples": paths.samples(run), "sheets": paths.sheets(run)},
+            inputs={"weights": paths.weights(run), **arrays},
+            outputs=paths.sampled(run),
             settings={"count": experiment.config.samples, "seed": run.seed, "network": network},
             parts=tuple(possible),
         )
