@@ -8,24 +8,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from support import REPOSITORY, blobs, pdf_text
+from made_up import WAVE, diverge, pasted, write_results
+from support import REPOSITORY, pdf_text
 
 from rsvae.base import devices, files, runtime
 from rsvae.base.errors import InputError
 from rsvae.base.loading import load
-from rsvae.experiment import config, records
+from rsvae.experiment import config
 from rsvae.experiment.paths import Paths, Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import metric_name
 from rsvae.pipeline import publish, steps
-from rsvae.report import claims, page, paper, results, selection, tables, tuning
-from rsvae.report.catalogue import catalogue
+from rsvae.report import claims, macros, results, selection, tables, tuning
+from rsvae.report.catalogue import catalogue, make
 from rsvae.report.figures import sheets, style, sweep, traces
 from rsvae.report.intervals import Estimate, winner
-from rsvae.report.latex import escape
+from rsvae.report.latex import escape, ragged
+from rsvae.report.models_table import models_table
 from rsvae.studies import STUDIES, distance_costs
 
-WAVE = np.sin(np.arange(101) * 2.0)
 PRESET = REPOSITORY / "workflow/presets/reference.yaml"
 PUBLISHED = REPOSITORY / "results/reference"
 
@@ -52,43 +52,10 @@ def made_up(tmp_path, studies):
         values |= {"datasets": ["mnist"], "models": [*fid], "seeds": [0]} | changes
         experiment = Experiment(config.parse(values), Paths(tmp_path / folder))
         shutil.copytree(studies, experiment.paths.root / "studies")
-        for run in experiment.runs():
-            write_run(experiment, run, (curves or {}).get(run.model, {}), images)
-        for run in experiment.runs() + experiment.floors():
-            value = float(np.ravel(fid.get(run.model, 1))[run.seed])
-            for network in experiment.features(run):
-                scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
-                origin = {"weights_sha256": weights * 32, "precision": "float32"}
-                record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
-                files.write_json(
-                    experiment.paths.score(network, run), record | {"features": origin}
-                )
-        for dataset in experiment.datasets:
-            counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
-            summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
-            files.write_json(experiment.paths.summary(dataset), summary)
-            classifier = {"task": "labels", "training_accuracy": 0.9}
-            files.write_json(experiment.paths.classifier_record(dataset), classifier)
+        write_results(experiment, fid, curves, images, weights)
         return experiment
 
     return make
-
-
-def write_run(experiment, run, curves, images):
-    settings = experiment.settings(run)
-    record = {"settings": settings.model_dump(), "data_sha256": images, "latent_dim": 8}
-    record |= {"format_version": 1, "code": {}, "device": "cpu", "threads": 1}
-    files.write_json(experiment.paths.record(run), record)
-    epochs = [1, *range(5, settings.epochs + 1, 5)]
-    names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
-    columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
-    trace = pd.DataFrame(columns).reindex(range(len(epochs)), method="ffill")
-    trace = trace.assign(epoch=epochs, seconds=60.0)
-    arrays = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
-    if settings.encoder == "none":
-        trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
-    trace.to_csv(experiment.paths.trace(run), index=False)
-    np.savez(experiment.paths.sheets(run), **arrays)
 
 
 def claim(experiment, text):
@@ -120,8 +87,16 @@ def test_table_1_has_means_intervals_and_the_published_values(made_up):
 def test_rs_cut_short_stands_beside_the_cookbook_and_not_in_table_1(made_up):
     experiment = made_up({"rs": [20, 21, 22], "rs_short": 33, "vae": 44}, presets=[PRESET])
     assert [run.model for run in selection.compared(experiment, "mnist")] == ["rs"]
-    table = tables.models_table(experiment)
+    table = models_table(experiment)
     assert re.search(r"100 epochs.*\nRS short & 1 & 33\.0.*\nVAE & 1 & 44\.0", table)
+
+
+def test_a_method_of_ones_own_is_in_table_1_even_if_it_is_swept(made_up):
+    entries = config.load().model_dump(exclude_unset=True)["model_settings"]
+    entries["mine"] = {"base": "rs", "cost": "absolute"}
+    fid = {"rs": 1, "rs_lambda1": 2, "mine": 3}
+    experiment = made_up(fid, model_settings=entries, sweep=[*fid])
+    assert [run.model for run in selection.in_table1(experiment)] == ["rs", "mine"]
 
 
 @pytest.mark.parametrize(
@@ -288,7 +263,7 @@ def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(m
     fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35}
     fid |= {"rs_short": 33, "vae": 40}
     experiment = made_up(fid, presets=[PRESET])
-    blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", tables.models_table(experiment), re.DOTALL)
+    blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", models_table(experiment), re.DOTALL)
     assert {title: re.findall(r"& 1 & (\d+)", rows) for title, rows in blocks} == {
         "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
         "MNIST, 100 epochs, Inception features (FID, KID)": ["33", "40"],
@@ -321,6 +296,7 @@ def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(ma
     )
     products = catalogue(experiment)
     table = tuning.tuning_table(experiment, products.pop("tuning_table").runs)
+    table = table.replace(ragged("x")[:-1], "")
     assert [line.split(" & ") for line in re.findall(r"(.* & 1 & .*) \\\\", table)] == [
         ["RS", "", "", "1", "30.0", ""],
         ["RS exact", "RS", "normal: exact", "1", "33.0", r"+10\%"],
@@ -332,7 +308,7 @@ def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(ma
         ],
     ]
     assert {run.dataset for shown in products.values() for run in shown.runs or []} == {"mnist"}
-    assert "decay" not in tables.models_table(experiment) + tables.protocol_table(experiment)
+    assert "decay" not in models_table(experiment) + tables.protocol_table(experiment)
     assert claim(experiment, "FID of RS on MNIST").verdict == "reproduced"
 
 
@@ -350,10 +326,8 @@ def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_compara
     def note(folder, fid, **changes):
         experiment = made_up(fid, folder=folder, **changes)
         files.write(experiment.paths.product("claims.csv"), claims.claims_csv(experiment))
-        macros = paper.macros(experiment)
-        return [macros[name] == r"\UseFirst" for name in ("IfTuned", "IfFid")], macros[
-            "BestPublished"
-        ]
+        said = macros.macros(experiment)
+        return [said[name] == r"\UseFirst" for name in ("IfTuned", "IfFid")], said["BestPublished"]
 
     both = {"rs": 25, "rs_tuned": 20}
     assert note("fid", both) == ([True, True], "24 on MNIST")
@@ -366,20 +340,12 @@ def test_labels_stay_as_typed_in_the_legend_and_the_pdf(made_up):
     entries = config.load().model_dump(exclude_unset=True)["model_settings"]
     entries |= {name: entries[name] | {"label": label} for name, label in labels.items()}
     experiment = made_up(dict.fromkeys(labels, 1), model_settings=entries, epochs=5)
-    (legend,) = traces.by_epoch(experiment, experiment.runs()).legends
+    (legend,) = traces.by_epoch(experiment, experiment.runs()).subfigs[0].legends
     assert [text.get_text() for text in legend.texts] == [*labels.values()]
     experiment.save(experiment.paths.experiment())
     publish.build(experiment.paths, REPOSITORY / "paper")
     text = pdf_text(experiment.paths.product("paper.pdf"))
     assert all(f"{label} 5 1 1.0" in text for label in labels.values())
-
-
-def diverge(experiment, run, epoch):
-    paths = experiment.paths
-    files.write_json(paths.record(run), records.read(paths.run(run)) | {"diverged_epoch": epoch})
-    results.trace(experiment, run).loc[: epoch - 1].to_csv(paths.trace(run))
-    paths.sheets(run).write_text("")
-    paths.score("inception", run).write_text("{}")
 
 
 def test_a_diverged_seed_is_marked_and_left_out_of_the_mean(made_up):
@@ -389,7 +355,7 @@ def test_a_diverged_seed_is_marked_and_left_out_of_the_mean(made_up):
     table = tables.table1(experiment, experiment.runs())
     assert "RS & 500 & 3 (1 diverged) & 21.0" in table
     assert "SW & 500 & 3 & diverged & 30" in table
-    assert "SW & 3 & diverged &" in tables.models_table(experiment)
+    assert "SW & 3 & diverged &" in models_table(experiment)
     assert "mnist,rs,1,500,0,diverged_epoch,7" in tables.scores_csv(experiment)
     row = claim(experiment, "FID of RS on MNIST")
     assert (row.verdict, row.note) == ("not tested at this scale", "1 run diverged; local weights")
@@ -402,7 +368,9 @@ def test_the_paper_builds_even_if_every_run_diverged_at_once(made_up):
     experiment.save(experiment.paths.experiment())
     publish.build(experiment.paths, REPOSITORY / "paper")
     assert "RS on MNIST (seed 0, epoch 1)" in pdf_text(experiment.paths.product("paper.pdf"))
-    assert page.index(experiment).count("diverged in epoch 1") == 3
+    for name, product in catalogue(experiment).items():
+        make(experiment, name, **product.files)
+    assert experiment.paths.product("index.html").read_text().count("diverged in epoch 1") == 3
 
 
 @pytest.fixture(scope="module")
@@ -417,6 +385,13 @@ def test_the_published_tables_follow_from_the_published_runs(published):
     assert set(published.runs()) <= set(preset.runs())
     for run in published.runs():
         publish.require_protocol(published, preset, run)
+
+
+def test_the_published_tables_paste_into_a_two_column_paper(tmp_path):
+    wide = [table for table in (PUBLISHED / "tables").glob("*.tex") if table.stem != "table1"]
+    assert len(wide) == 4
+    text = pasted(tmp_path, [PUBLISHED / "tables/table1.tex"], wide)
+    assert "WGAN-GP" in text
 
 
 def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(published):

@@ -132,7 +132,7 @@ def test_the_machines_settings_and_numbers_as_text_change_nothing(project):
 @pytest.mark.parametrize(
     ("file", "rules"),
     [
-        ("rsvae/report/figures/sweep.py", {"experiment", "lambda_sweep", "paper", "all"}),
+        ("rsvae/report/figures/sweep.py", {"experiment", "lambda_sweep", "index", "paper", "all"}),
         ("paper/reproduction.tex", {"experiment", "paper", "all"}),
         ("rsvae/cli.py", set()),
         ("rsvae/objectives/vae.py", set()),
@@ -252,10 +252,10 @@ def test_the_page_in_a_browser(results, tmp_path):
     shown = run("chromium", *flags.split(), profile, (tmp_path / "page.html").as_uri())
     page = json.loads(unquote(re.search("<body>(.*)</body>", shown)[1]))
     assert page["headings"] == [LABEL, "clothes", "photos"] * 2
-    assert len(page["widths"]) == 13
+    assert len(page["widths"]) == 13 + len([*results.glob("figures/*.pdf")])
     assert min(page["widths"]) >= 8 * 16
     assert max(page["curves"]) > 90
-    assert all((results / link).is_file() for link in page["links"])
+    assert all((results / link).is_file() for link in page["links"] if link[0] != "#")
     assert page["fetched"] == 0
 
 
@@ -292,5 +292,9 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     finally:
         aside.rename(results)
     assert "3 runs of 2 or 15 epochs" in pdf_text(reference / "paper.pdf")
-    rows = [(root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)]
-    assert set(rows[0]) < set(rows[1])
+    tables = (
+        (root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)
+    )
+    # The columns after these are the settings that differ, which depend on the runs.
+    rows = [{tuple(row[:11]) for row in csv.reader(table)} for table in tables]
+    assert rows[0] < rows[1]

@@ -1,3 +1,8 @@
+from rsvae.pipeline.reporting import own_rules_files
+
+OWN_FILES = own_rules_files(plan.experiment, workflow)
+
+
 rule experiment:
     """The config, as `rsvae status` reads it. Every outdated step comes after this one."""
     input:
@@ -35,12 +40,14 @@ for target, product in plan.products.items():
             target
         input:
             plan.inputs(product.path),
+            OWN_FILES if product.is_page else [],
         output:
             report(
                 str(product.path),
                 caption="../report/caption.rst",
                 category="Figures" if product.path.suffix == ".pdf" else "Tables",
             ),
+            product.preview or [],
         log:
             paths.log(f"report/{target}"),
         localrule: True
@@ -64,6 +71,7 @@ for target, refusal in plan.refusals().items():
 rule paper:
     input:
         plan.inputs(paths.product("paper.pdf")),
+        OWN_FILES,
     output:
         report(str(paths.product("paper.pdf")), caption="../report/caption.rst", category="Paper"),
     log:
@@ -72,7 +80,7 @@ rule paper:
     conda:
         ENV
     params:
-        caption="The whole report: method, protocol, every figure and table, and the claims.",
+        caption="The paper, with the figures, tables and numbers that it names.",
     shell:
         step("report", quiet=True)
 
@@ -80,6 +88,7 @@ rule paper:
 use rule paper as arxiv with:
     input:
         plan.inputs(paths.product("arxiv.tar.gz")),
+        OWN_FILES,
     output:
         paths.product("arxiv.tar.gz"),
     log:

@@ -1,21 +1,27 @@
 """The steps that are cheap to repeat: studies, figures, tables and the paper."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rsvae.base import files
+from rsvae.base.errors import InputError
 from rsvae.base.fingerprints import Fingerprint, short_hash
 from rsvae.base.loading import load
+from rsvae.experiment.paths import PAPER
 from rsvae.experiment.runs import MACHINE_KEYS, Experiment
 from rsvae.pipeline.step import Ledger, Step
+from rsvae.report import needs
 from rsvae.report.catalogue import catalogue
 from rsvae.studies import STUDIES
 
-PAPER_SOURCES = Path("paper")
 # Which runs are shown, and under what names, is a part of every figure and table.
-SHARED = ("rsvae.report.catalogue", "rsvae.experiment.runs", "rsvae.experiment.scores")
+SHARED = (
+    "rsvae.report.catalogue",
+    *(f"rsvae.experiment.{name}" for name in ("runs", "scores", "grids", "differences")),
+)
 
 
 class Study(Step):
@@ -31,7 +37,7 @@ class Report(Step):
 
     experiment: Experiment
     sources: tuple[Path, ...] = ()
-    """Text and templates, which count by content."""
+    """Text, templates and the files of the user's rules, which count by content."""
 
     is_stored = False
 
@@ -55,26 +61,50 @@ def study(experiment: Experiment) -> Iterator[Step]:
 def report(experiment: Experiment) -> Iterator[Step]:
     paths, products = experiment.paths, catalogue(experiment)
 
-    def step(function: str, out: Path, needs: list[Path], **options: Any) -> Report:
-        inputs = {str(path): path for path in needs}
-        store = paths.store(f"report/{out.name}")
-        return Report(function, store, {"out": out}, inputs, experiment=experiment, **options)
+    def step(function: str, outputs: dict[str, Path], read: list[Path], **options: Any) -> Report:
+        inputs = {str(path): path for path in read}
+        store = paths.store(f"report/{outputs['out'].name}")
+        return Report(function, store, outputs, inputs, experiment=experiment, **options)
 
-    yield step("rsvae.experiment.runs:Experiment.save", paths.experiment(), [])
+    yield step("rsvae.experiment.runs:Experiment.save", {"out": paths.experiment()}, [])
+    # These are no inputs of the steps, which are all `ancient`: see `own_rules_files`.
+    from_rules = tuple(needs.from_rules(experiment, PAPER))
     for name, product in products.items():
+        script = [f"{product.script}:make"] if product.script else []
         yield step(
             "rsvae.report.catalogue:make",
-            product.path,
+            product.files,
             product.needs,
             machine={"name": name},
-            parts=(product.code, *SHARED),
-            sources=product.templates,
+            parts=(product.code, *script, *SHARED),
+            sources=(*product.templates, *from_rules) if product.is_page else (),
         )
-    needs = [product.path for product in products.values() if not product.is_page]
-    needs += map(paths.classifier_record, experiment.datasets_scored_with("classifier"))
-    needs += map(paths.record, experiment.runs())
-    sources = tuple(sorted(p for p in PAPER_SOURCES.rglob("[!.]*") if p.is_file()))
+    read = [product.path for product in needs.products(experiment, PAPER)]
+    read += map(paths.classifier_record, experiment.datasets_scored_with("classifier"))
+    read += products["scores"].needs
+    if experiment.config.reproduction:
+        read.append(paths.study("distance_costs"))
+    sources = (*sorted(p for p in PAPER.rglob("[!.]*") if p.is_file()), *from_rules)
     for file, function in (("paper.pdf", "build"), ("arxiv.tar.gz", "pack")):
         code = f"rsvae.report.paper:{function}"
-        options = {"machine": {"sources": PAPER_SOURCES}, "parts": (code, *SHARED)}
-        yield step(code, paths.product(file), needs, sources=sources, **options)
+        options = {"machine": {"sources": PAPER}, "parts": (code, *SHARED)}
+        yield step(code, {"out": paths.product(file)}, read, sources=sources, **options)
+
+
+def own_rules_files(experiment: Experiment, workflow: Any) -> Callable[[Any], list[str]]:
+    """An input function: what the paper takes from the user's rules, which Snakemake follows.
+
+    It checks the paper, so a mistake there stops only the targets that show what the paper names.
+    """
+
+    def has_rule(path: Path) -> bool:
+        return any(rule.is_producer(str(path)) for rule in workflow.rules)
+
+    def of(job: Any) -> list[str]:
+        try:
+            needs.check(experiment, PAPER, has_rule)
+        except InputError as error:
+            sys.exit(f"error: {error}")
+        return [*map(str, needs.from_rules(experiment, PAPER))]
+
+    return of

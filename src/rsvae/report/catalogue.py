@@ -3,16 +3,20 @@
 The Snakefile reads this, so the code that draws is imported only when something is made.
 """
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from rsvae.base import files
 from rsvae.base.loading import load
-from rsvae.experiment.paths import Run
+from rsvae.experiment.paths import PAPER, SCRIPTS, Run
 from rsvae.experiment.runs import Experiment
-from rsvae.report import selection
+from rsvae.report import manuscript, selection
+
+PREVIEW_DPI = 200
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,24 @@ class Entry:
     """MODULE:NAME in this package. It takes the experiment and, if there are `runs`, those."""
     caption: str
     reads: tuple[str, ...]
-    """Of its runs: `trace`, `sheets`, `score` (on features that all have), or `scores` (all of
-    them, with those of real images). Or `study:NAME`, or the file of another entry."""
+    """Of its runs: `trace`, `sheets`, `codes`, `score` (on features that all have), or `scores`
+    (all that scores.csv holds). Or `study:NAME`, or the file of another entry."""
     runs: Callable[[Experiment], list[Run]] | None = None
     """Without it, the entry is about the whole experiment."""
     requirement: str = ""
     """What it needs, for the message when an experiment cannot show it."""
     tuning: bool = False
     """Whether `runs` may choose from the datasets that serve for tuning."""
+    only_in: Literal["reproduction", "study"] | None = None
+    """A study is an experiment with `reproduction: false`."""
+
+    def suits(self, experiment: Experiment) -> bool:
+        return self.only_in in (None, "reproduction" if experiment.config.reproduction else "study")
+
+    def requirement_in(self, experiment: Experiment) -> str:
+        if self.suits(experiment):
+            return self.requirement
+        return f"`reproduction: {str(not experiment.config.reproduction).lower()}`"
 
 
 SAMPLES = Entry(
@@ -67,7 +81,7 @@ def _traces_on(dataset: str) -> Entry:
     )
 
 
-PRODUCTS = {
+ORIGINAL = {
     "figure1.pdf": Entry(
         "figures.theory:geodesic",
         "The squared distance to a target along the geodesics of W₂ and of RS.",
@@ -102,11 +116,64 @@ PRODUCTS = {
         "The five statements of the cookbook report, on problems that are solved exactly.",
         ("study:statements",),
     ),
+    "claims.csv": Entry(
+        "claims:claims_csv",
+        "Each published claim beside our value, with a verdict.",
+        ("scores", "study:xi_curves", "study:statements"),
+    ),
+    "table1.tex": Entry(
+        "tables:table1",
+        "Table 1 in LaTeX: our Fréchet distances beside the published FID.",
+        ("score",),
+        selection.in_table1,
+        "a model that is scored with the first of the experiment's `features`",
+    ),
+    "claims_table.tex": Entry("tables:claims_table", "The claims, in LaTeX.", ("claims.csv",)),
+    "distance_table.tex": Entry(
+        "tables:distance_table",
+        "The bias, time and gradient noise of each latent distance, in LaTeX.",
+        ("study:distance_costs",),
+    ),
+}
+# The page shows the figures in this order.
+PRODUCTS = {
     "sample_sheet.pdf": Entry(
         "figures.sheets:every_model",
         "The first samples of each model.",
         ("sheets",),
         Experiment.first_runs,
+    ),
+    "grid.pdf": Entry(
+        "figures.grid:against_settings",
+        "Scores against the settings that vary, with the seeds' 95% intervals.",
+        ("scores",),
+        selection.gridded,
+        "a model with a `grid`, or a setting in `plot.against` that differs between models",
+    ),
+    "codes.pdf": Entry(
+        "figures.latents:by_class",
+        "The test images' codes by class, in the plane that best parts the training classes. "
+        "The circle holds 95% of N(0, I).",
+        ("codes",),
+        selection.with_codes,
+        "a model with an encoder",
+    ),
+    "traversals.pdf": Entry(
+        "figures.latents:traversals",
+        "The first test image, with one latent dimension in each row going from −3 to 3.",
+        ("codes",),
+        selection.with_codes,
+        "a model with an encoder",
+    ),
+    "probe.pdf": Entry(
+        "figures.grid:probe",
+        "The test accuracy of a linear classifier of the codes, with the seeds' 95% intervals.",
+        ("scores",),
+        selection.probed,
+        "a model with an encoder",
+    ),
+    "traces.pdf": replace(
+        TRACES, runs=selection.encoding, requirement="a model with an encoder", only_in="study"
     ),
     "interpolations.pdf": Entry(
         "figures.sheets:interpolations",
@@ -122,19 +189,7 @@ PRODUCTS = {
         selection.swept,
         "two of the models in `sweep`, and `features` that they all have",
     ),
-    "scores.csv": Entry("tables:scores_csv", "Every score of every run.", ("scores", "trace")),
-    "claims.csv": Entry(
-        "claims:claims_csv",
-        "Each published claim beside our value, with a verdict.",
-        ("scores", "trace", "study:xi_curves", "study:statements"),
-    ),
-    "table1.tex": Entry(
-        "tables:table1",
-        "Table 1 in LaTeX: our Fréchet distances beside the published FID.",
-        ("score",),
-        selection.in_table1,
-        "a model that is scored with the first of the experiment's `features`",
-    ),
+    "scores.csv": Entry("tables:scores_csv", "Every score of every run.", ("scores",)),
     "tuning_table.tex": Entry(
         "tuning:tuning_table",
         "What each change to a model gave on held-out images, in LaTeX.",
@@ -144,22 +199,28 @@ PRODUCTS = {
         tuning=True,
     ),
     "models_table.tex": Entry(
-        "tables:models_table",
+        "models_table:models_table",
         "Every model's scores and training time, in LaTeX.",
-        ("scores", "trace"),
+        ("scores",),
     ),
-    "claims_table.tex": Entry("tables:claims_table", "The claims, in LaTeX.", ("claims.csv",)),
-    "distance_table.tex": Entry(
-        "tables:distance_table",
-        "The bias, time and gradient noise of each latent distance, in LaTeX.",
-        ("study:distance_costs",),
+    "summary_table.tex": Entry(
+        "models_table:summary_table",
+        "Every model's Fréchet distance and error, in LaTeX that fits one column.",
+        ("scores",),
+        only_in="study",
     ),
+    "settings_table.tex": Entry(
+        "tables:settings_table", "The settings of each method, in LaTeX.", (), only_in="study"
+    ),
+    **{file: replace(entry, only_in="reproduction") for file, entry in ORIGINAL.items()},
     "index.html": Entry(
         "page:index",
-        "The scores, the claims and each run's samples and traces, on one page.",
-        ("scores.csv", "claims.csv", "sheets", "trace"),
+        "The scores, the figures and each run's samples and traces, on one page.",
+        ("sheets", "scores"),
     ),
 }
+# By the suffix of what the paper names: the function of `scripts` that calls the user's script.
+SCRIPTED = {".pdf": "figure", ".tex": "table", ".txt": "number"}
 
 
 @dataclass(frozen=True)
@@ -170,51 +231,94 @@ class Product:
     code: str
     caption: str
     needs: list[Path]
-    runs: list[Run] | None
+    preview: Path | None
+    """A figure has one."""
+    runs: list[Run] | None = None
+    script: Path | None = None
+    """The user's, if that is what makes it."""
 
     @property
     def is_page(self) -> bool:
         return self.path.suffix == ".html"
 
     @property
+    def files(self) -> dict[str, Path]:
+        """By the argument of `make` that names each."""
+        return {"out": self.path} | ({"preview": self.preview} if self.preview else {})
+
+    @property
     def templates(self) -> tuple[Path, ...]:
         return (Path(__file__).with_name("page.html"),) if self.is_page else ()
 
 
-def catalogue(experiment: Experiment) -> dict[str, Product]:
+def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Product]:
     """By target name. What the experiment has no runs for is left out."""
-    reported, products = experiment.reported, {}
-    for file, entry in (PRODUCTS | dict(_for_other_datasets(reported))).items():
+    reported, paths, products = experiment.reported, experiment.paths, {}
+    entries = PRODUCTS | for_other_datasets(experiment)
+    for file in manuscript.read(sources).named:
+        if file not in entries and is_scriptable(file) and script_of(file).is_file():
+            product = _scripted(experiment, file)
+            products[f"{SCRIPTED[product.path.suffix]}_{product.path.stem}"] = product
+    for file, entry in entries.items():
         runs = entry.runs(experiment if entry.tuning else reported) if entry.runs else None
-        if runs != []:
-            shown = runs or experiment.runs()
-            needs = (path for kind in entry.reads for path in _files(experiment, shown, kind))
-            path, code = experiment.paths.product(file), f"rsvae.report.{entry.code}"
-            products[path.stem] = Product(path, code, entry.caption, [*dict.fromkeys(needs)], runs)
-    return products
+        if entry.suits(experiment) and runs != []:
+            needs = _needs(experiment, runs or experiment.runs(), entry.reads)
+            path, code = paths.product(file), f"rsvae.report.{entry.code}"
+            products[path.stem] = Product(
+                path, code, entry.caption, needs, paths.preview(file), runs
+            )
+    page = products.pop("index")
+    shown = [file for product in products.values() for file in product.files.values()]
+    return products | {"index": replace(page, needs=[*page.needs, *shown])}
 
 
-def make(experiment: Experiment, name: str, out: Path) -> None:
+def make(experiment: Experiment, name: str, out: Path, preview: Path | None = None) -> None:
     product = catalogue(experiment)[name]
-    function = load(product.code)
-    made = function(experiment) if product.runs is None else function(experiment, product.runs)
+    made = load(product.code)(experiment, *filter(None, (product.runs, product.script)))
     if isinstance(made, str):
         files.write(out, made)
-    else:
-        with files.replacing(out) as partial_file:
-            made.savefig(partial_file, metadata={"CreationDate": None})
+        return
+    with files.replacing(out) as partial_file:
+        made.savefig(partial_file, metadata={"CreationDate": None})
+    if preview:
+        made.set_layout_engine("none")  # The layout is found already, and it is the slow part.
+        with files.replacing(preview) as partial_file:
+            made.savefig(partial_file, dpi=PREVIEW_DPI)
 
 
-def _for_other_datasets(experiment: Experiment) -> Iterator[tuple[str, Entry]]:
-    """Samples and traces, for the datasets that have no such figure in the original."""
+def for_other_datasets(experiment: Experiment) -> dict[str, Entry]:
+    """In the reproduction: samples and traces, for datasets with no such figure in the original."""
     mnist, *others = map(experiment.in_place_of, ("mnist", "fashion_mnist", "cifar10"))
-    for name in (dataset for dataset in experiment.datasets if dataset not in others):
-        yield f"samples_{name}.pdf", replace(SAMPLES, runs=partial(selection.leading, dataset=name))
+    entries = {}
+    for name in (dataset for dataset in experiment.reported.datasets if dataset not in others):
+        shown = partial(selection.leading, dataset=name)
+        entries[f"samples_{name}.pdf"] = replace(SAMPLES, runs=shown)
         if name != mnist:
-            yield (
-                f"traces_{name}.pdf",
-                replace(TRACES, runs=partial(selection.traced, dataset=name)),
-            )
+            shown = partial(selection.traced, dataset=name)
+            entries[f"traces_{name}.pdf"] = replace(TRACES, runs=shown)
+    return entries if experiment.config.reproduction else {}
+
+
+def script_of(file: str) -> Path:
+    return SCRIPTS / f"{Path(file).stem}.py"
+
+
+def is_scriptable(file: str) -> bool:
+    return Path(file).suffix in SCRIPTED and bool(re.fullmatch(r"[\w-]+\.\w+", file))
+
+
+def _scripted(experiment: Experiment, file: str) -> Product:
+    """A script may read anything that `Results` offers."""
+    path, script = experiment.paths.product(file), script_of(file)
+    needs = _needs(experiment, experiment.runs(), ("scores", "sheets", "codes"))
+    code = f"rsvae.report.scripts:{SCRIPTED[path.suffix]}"
+    return Product(
+        path, code, f"Made by {script}.", needs, experiment.paths.preview(file), script=script
+    )
+
+
+def _needs(experiment: Experiment, runs: list[Run], kinds: tuple[str, ...]) -> list[Path]:
+    return [*dict.fromkeys(path for kind in kinds for path in _files(experiment, runs, kind))]
 
 
 def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
@@ -224,11 +328,16 @@ def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
     if kind.startswith("study:"):
         return [paths.study(kind.removeprefix("study:"))]
     records = [*map(paths.record, runs)]  # They say which runs diverged.
+    summaries = [*map(paths.summary, experiment.datasets)]
     if kind == "scores":
+        runs = experiment.runs()  # The table is read whole.
         scored = runs + experiment.floors()
         scores = [paths.score(name, run) for run in scored for name in experiment.features(run)]
-        return [*records, *scores, *map(paths.summary, experiment.datasets)]
+        others = (path(run) for run in runs for path in (paths.record, paths.trace, paths.probe))
+        return [*scores, *others, *summaries]
     if kind == "score":
         extractor = experiment.common_extractor(runs) or ""
         return [*records, *(paths.score(extractor, run) for run in runs)]
+    if kind == "codes":
+        return [*records, *map(paths.codes, runs), *summaries]
     return [*records, *map({"trace": paths.trace, "sheets": paths.sheets}[kind], runs)]

@@ -9,7 +9,7 @@ import pandas as pd
 from rsvae.base import files
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.settings import Settings
+from rsvae.experiment.settings import Network, Settings
 from rsvae.report import original, results, wording
 from rsvae.report.intervals import Estimate
 
@@ -52,7 +52,7 @@ class Evidence:
             protocol = original.DATASET_PROTOCOL[dataset] | original.MODEL_PROTOCOL[model]
             theirs = Settings(**protocol, epochs=ours.epochs, seed=ours.seed)
             # Left to be chosen for these images, the network and its latent size are the paper's.
-            chosen = {key: value for key, value in ours if value not in ("auto", None)}
+            chosen = {key: value for key, value in ours if value not in (Network(), None)}
             self.shortfalls += [
                 f"other {key}" for key, value in chosen.items() if getattr(theirs, key) != value
             ]

@@ -1,56 +1,108 @@
-"""index.html: the whole experiment on one page that needs no extractor."""
+"""index.html: the whole experiment on one page that needs no network."""
 
 import base64
 import io
+import mimetypes
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from rsvae.base.pixels import Pixels
 from rsvae.data import export
-from rsvae.experiment.paths import Run
+from rsvae.experiment import differences, grids
+from rsvae.experiment.config import REAL_IMAGES
+from rsvae.experiment.paths import PAPER, Run
 from rsvae.experiment.runs import Experiment
-from rsvae.report import results, wording
-from rsvae.report.catalogue import catalogue
-from rsvae.report.intervals import Estimate
+from rsvae.experiment.scores import METRICS
+from rsvae.report import needs, results, wording
+from rsvae.report.catalogue import PREVIEW_DPI, catalogue
+from rsvae.report.figures import style
+from rsvae.report.intervals import winner
 
-TRACED = {"reconstruction": "error", "rs": "RS", "sw": "SW", "cw": "CW"}
+TRACED = {
+    "reconstruction": "Reconstruction error",
+    "rs": "Radon–Sobolev",
+    "sw": "Sliced Wasserstein",
+    "cw": "Cramér–Wold",
+}
+# So that the figures' text is as large as the page's.
+PIXELS_PER_INCH = 130
+
+
+class Shown(NamedTuple):
+    file: Path
+    caption: str
+    picture: str | None
+    """As a data URL. Without one, the browser shows the PDF itself."""
+    width: int | None = None
 
 
 def index(experiment: Experiment) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     scores, root = results.scores(experiment), experiment.paths.root
+    # The user's own come last.
+    products = sorted(catalogue(experiment).values(), key=lambda product: bool(product.script))
+    figures = [_shown(root, p.path, p.caption, p.preview) for p in products if p.preview]
+    tables = [product.path for product in products if not (product.preview or product.is_page)]
+    for path in needs.from_rules(experiment, PAPER):
+        if path.suffix in (".tex", ".txt"):
+            tables.append(path)
+        else:
+            picture = None if path.suffix == ".pdf" else path
+            figures.append(_shown(root, path, "Made by a rule of your own.", picture))
     return templates.get_template("page.html").render(
         experiment=experiment,
-        links=[p.path.relative_to(root) for p in catalogue(experiment).values() if not p.is_page],
+        figures=figures,
+        tables=[path.relative_to(root) for path in tables],
         scores={name: _summary(experiment, name, scores) for name in experiment.datasets},
-        claims=results.claims(experiment),
+        claims=results.claims(experiment) if experiment.config.reproduction else None,
         cards={run: _card(experiment, run) for run in experiment.runs()},
     )
 
 
+def _shown(root: Path, file: Path, caption: str, picture: Path | None) -> Shown:
+    if picture is None:
+        return Shown(file.relative_to(root), caption, None)
+    with Image.open(picture) as image:
+        width = image.width * PIXELS_PER_INCH // PREVIEW_DPI
+    url = _data_url(picture.read_bytes(), mimetypes.types_map[picture.suffix])
+    return Shown(file.relative_to(root), caption, url, width)
+
+
 def _summary(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict[str, Any]:
-    scores = scores[scores.dataset == dataset]
-    measured = scores[scores.metric != "diverged_epoch"]
-    cells: dict[str, dict[str, str]] = {model: {} for model in scores.model.unique()}
-    for metric, rows in measured.groupby("metric"):
-        decimals = _decimals(rows.value.max())
-        for model, values in rows.groupby("model").value:
-            cells[str(model)][str(metric)] = Estimate.of(values).text(decimals)
-    seeds = {
-        m: wording.seeds(experiment, experiment.runs(dataset, m) or [experiment.floor(dataset)])
-        for m in cells
-    }
-    epochs = scores.groupby("model").epochs.max()
+    scores, firsts = scores[scores.dataset == dataset], experiment.first_runs(dataset)
+    keys = [key for key in differences.grid_keys(experiment, firsts) if key != "epochs"]
+    metrics = [name for name in METRICS if (scores.metric == name).any()]
+    rows: dict[str, dict[str, Any]] = {}
+    for run in firsts:
+        values = differences.values_of(experiment, run, keys)
+        seeds = wording.seeds(experiment, experiment.runs(dataset, run.model))
+        settings = [grids.spelt(values.get(key, "")) for key in keys]
+        rows[run.model] = {
+            "label": experiment.label_beside_settings(run.model),
+            "colour": style.line_of(experiment, run.model)["color"],
+            "settings": [*settings, experiment.settings(run).epochs, seeds],
+            "scores": {},
+        }
+    if experiment.floor(dataset) in experiment.floors():
+        label, blank = experiment.model_label(REAL_IMAGES), [""] * (len(keys) + 2)
+        rows[REAL_IMAGES] = {"label": label, "colour": None, "settings": blank, "scores": {}}
+    for metric in metrics:
+        decimals = _decimals(scores[scores.metric == metric].value.max())
+        estimates, better = results.estimates(scores, metric), METRICS[metric].better
+        rivals = {model: one for model, one in estimates.items() if model != REAL_IMAGES}
+        best = winner(rivals, lowest=better == "lower") if better else None
+        for model, estimate in estimates.items():
+            rows[model]["scores"][metric] = estimate.text(decimals), model == best
     return {
-        "metrics": measured.metric.unique(),
-        "cells": cells,
-        "epochs": epochs,
-        "seeds": seeds,
+        "settings": [*map(grids.setting_label, keys), "Epochs", "Seeds"],
+        "metrics": {name: METRICS[name] for name in metrics},
+        "rows": rows.values(),
         "real": results.real_count(experiment, dataset),
     }
 
@@ -65,10 +117,10 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
     if epoch := results.diverged_epoch(experiment, run):
         return {"pictures": {}, "lines": {}, "length": f"diverged in epoch {epoch}"}
     trace, sheets = results.trace(experiment, run), results.sheets(experiment, run)
-    pictures = {"samples": _data_url(sheets["samples"][:32])}
+    pictures = {"samples": _sheet_url(sheets["samples"][:32])}
     if "originals" in sheets:
         pairs = export.paired(sheets["originals"], sheets["reconstructions"])
-        pictures["test images and their reconstructions"] = _data_url(pairs[:16])
+        pictures["test images and their reconstructions"] = _sheet_url(pairs[:16])
     curves = {name: trace[column] for column, name in TRACED.items() if trace[column].notna().all()}
     lines = {
         name: (_polyline(curve), curve.iloc[0], curve.iloc[-1]) for name, curve in curves.items()
@@ -76,10 +128,14 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
     return {"pictures": pictures, "lines": lines, "length": wording.length(experiment, [run])}
 
 
-def _data_url(images: Pixels) -> str:
+def _sheet_url(images: Pixels) -> str:
     png = io.BytesIO()
     export.sheet(images, columns=8).save(png, "png")
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return _data_url(png.getvalue(), "image/png")
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _polyline(curve: pd.Series) -> str:

@@ -1,10 +1,13 @@
 """The result files as tables, and the statistics that are read from traces."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from rsvae.base import files
+from rsvae.experiment import differences
 from rsvae.experiment.config import REAL_IMAGES
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
@@ -16,7 +19,7 @@ from rsvae.report.intervals import Estimate
 LEAST_SETTLED = 3
 SCORE_COLUMNS = [
     *("dataset", "model", "seed", "epochs", "samples", "metric", "value"),
-    *("feature_weights", "feature_precision", "real_images"),
+    *("feature_weights", "feature_precision", "real_images", "method"),
 ]
 
 
@@ -48,6 +51,19 @@ def sheets(experiment: Experiment, run: Run) -> dict[str, NDArray[np.uint8]]:
         return dict(arrays)
 
 
+def latents(experiment: Experiment, run: Run) -> dict[str, NDArray[Any]]:
+    """Empty for a GAN, a diverged run, a published one, and one that version 0.1 sampled."""
+    if diverged_epoch(experiment, run) or not experiment.paths.codes(run).exists():
+        return {}
+    with np.load(experiment.paths.codes(run)) as arrays:
+        return dict(arrays)
+
+
+def classes(experiment: Experiment, dataset: str) -> list[str]:
+    summary = files.read_json(experiment.paths.summary(dataset))
+    return list(summary.get("read", {}).get("classes", []))
+
+
 def claims(experiment: Experiment) -> pd.DataFrame:
     return pd.read_csv(experiment.paths.product("claims.csv"), dtype=str, keep_default_na=False)
 
@@ -65,10 +81,11 @@ def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
 
 def scores(experiment: Experiment) -> pd.DataFrame:
     """The rows of scores.csv."""
-    rows = []
+    rows, described = [], descriptions(experiment)
     for run in experiment.runs() + experiment.floors():
         trained = run.model != REAL_IMAGES
         cell = run._asdict() | {"epochs": experiment.settings(run).epochs if trained else 0}
+        cell |= described.get(run, {"method": REAL_IMAGES})
         if epoch := diverged_epoch(experiment, run):
             rows.append(cell | {"samples": 0, "metric": "diverged_epoch", "value": epoch})
             continue
@@ -85,7 +102,36 @@ def scores(experiment: Experiment) -> pd.DataFrame:
         if trained and not np.isnan(error := final(experiment, [run], "reconstruction").mean):
             tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
             rows.append(cell | {"samples": tested, "metric": "test_error", "value": error})
-    return pd.DataFrame(rows, columns=SCORE_COLUMNS).astype({"real_images": "Int64"})
+        if experiment.paths.probe(run).exists() and (
+            probe := files.read_json(experiment.paths.probe(run))
+        ):
+            score = {"metric": "probe_accuracy", "value": probe["accuracy"]}
+            rows.append(cell | score | {"samples": probe["test_images"]})
+    settings = [key for key in differences.differing(experiment) if key not in SCORE_COLUMNS]
+    table = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *settings])
+    # The rows that lack a count or a setting would turn the whole numbers of the others to floats.
+    whole = [
+        name
+        for name in ("real_images", *settings)
+        if all(type(row.get(name, 0)) is int for row in rows)
+    ]
+    return table.astype(dict.fromkeys(whole, "Int64"))
+
+
+def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
+    """Each run's method, and its values of the settings that differ. A list is given as text."""
+    keys, described = differences.differing(experiment), {}
+    for run in experiment.runs():
+        values = differences.values_of(experiment, run, keys)
+        values |= {key: str(value) for key, value in values.items() if isinstance(value, list)}
+        described[run] = {"method": experiment.config.point(run.model).method} | values
+    return described
+
+
+def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:
+    """By model, from one dataset's rows of scores.csv."""
+    by_model = scores[scores.metric == metric].groupby("model").value
+    return {str(model): Estimate.of(values) for model, values in by_model}
 
 
 def settled(whole: pd.DataFrame) -> pd.DataFrame:

@@ -1,20 +1,20 @@
 """scores.csv, and the tables of the paper."""
 
-from collections import defaultdict
 from itertools import groupby
 
-import pandas as pd
-
 from rsvae.base import files
-from rsvae.experiment.config import REAL_IMAGES
+from rsvae.experiment import differences, grids
 from rsvae.experiment.parts import OBJECTIVES
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import COLUMNS, EXTRACTORS, frechet_label, metric_name
+from rsvae.experiment.scores import frechet_label
 from rsvae.experiment.settings import Settings
 from rsvae.report import latex, original, results, wording
-from rsvae.report.intervals import Estimate, winner
+from rsvae.report.intervals import winner
 from rsvae.report.latex import escape
+
+# A reader wants these even where they have their defaults.
+MAIN_SETTINGS = ("penalty", "cost", "weight", "batch_size", "learning_rate", "epochs")
 
 
 def scores_csv(experiment: Experiment) -> str:
@@ -36,7 +36,7 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
             title += f", in place of {original.DATASETS[source]}"
         rows.append(latex.heading(title, len(header)))
         for model, cell in cells.items():
-            ours = _cell(estimates[model], 1, bold=model == winner(estimates))
+            ours = latex.estimate(estimates[model], 1, bold=model == winner(estimates))
             printed = (original.FID, original.EARLIER_FID)
             theirs = (escape(str(values.get(source, {}).get(model, ""))) for values in printed)
             counts = str(experiment.settings(cell[0]).epochs), wording.seeds(experiment, cell)
@@ -45,70 +45,13 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
     return latex.table("l" + "r" * (len(header) - 1), header, rows)
 
 
-def models_table(experiment: Experiment) -> str:
-    """Every score of every model, in blocks of one dataset, feature network and length."""
-    header = ["Model", "Seeds", *(column.label for column in COLUMNS.values()), "Error", "Minutes"]
-    scores, rows = results.scores(experiment), []
-    for dataset in experiment.reported.datasets:
-        for extractor in experiment.extractors(dataset):
-            by_length = defaultdict(list)
-            for run in experiment.scored_with(extractor, experiment.first_runs(dataset)):
-                by_length[experiment.settings(run).epochs].append(run)
-            for block in by_length.values():
-                title = f"{experiment.dataset_label(dataset)}, {wording.length(experiment, block)}"
-                title += f", {EXTRACTORS[extractor].label} features"
-                if extractor == "inception":
-                    title += " (FID, KID)"
-                rows.append(latex.heading(title, len(header)))
-                rows += _score_rows(experiment, block, extractor, scores)
-    return latex.table("l" + "r" * (len(header) - 1), header, rows)
-
-
-def _score_rows(
-    experiment: Experiment, block: list[Run], extractor: str, scores: pd.DataFrame
-) -> list[str]:
-    dataset, models = block[0].dataset, [run.model for run in block]
-    scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
-    columns = _score_columns(scores, extractor)
-    rows = []
-    for model in models:
-        runs, label = experiment.runs(dataset, model), escape(experiment.model_label(model))
-        cells = [column.get(model, "") for column in columns]
-        if results.finished(experiment, runs):
-            cells.append(f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}")
-        else:
-            cells = ["diverged", *cells[1:], ""]
-        rows.append(latex.row(label, wording.seeds(experiment, runs), *cells))
-    if REAL_IMAGES in columns[0]:
-        floor = (column.get(REAL_IMAGES, "") for column in columns)
-        rows.append(latex.row(experiment.model_label(REAL_IMAGES), "", *floor, ""))
-    return rows
-
-
-def _score_columns(scores: pd.DataFrame, extractor: str) -> list[dict[str, str]]:
-    """For each column, its cells by model."""
-    # KID is some hundredths, and the same distance on other features may be hundreds.
-    kd = 1 if scores[scores.metric == metric_name(extractor, "kd")].value.max() > 10 else 3
-    places = {"fd": 1, "kd": kd, "kd_se": kd + 1, "test_error": 1}
-    wanted = [(name, metric_name(extractor, name), c.better) for name, c in COLUMNS.items()]
-    columns = []
-    for score, metric, better in [*wanted, ("test_error", "test_error", "lower")]:
-        decimals = places.get(score, 2)
-        by_model = scores[scores.metric == metric].groupby("model").value
-        estimates = {str(model): Estimate.of(values) for model, values in by_model}
-        rivals = {model: estimate for model, estimate in estimates.items() if model != REAL_IMAGES}
-        best = winner(rivals, lowest=better == "lower")
-        if better is None:
-            columns.append({m: f"({e.mean:.{decimals}f})" for m, e in estimates.items()})
-        else:
-            columns.append({m: _cell(e, decimals, bold=m == best) for m, e in estimates.items()})
-    return columns
-
-
 def claims_table(experiment: Experiment) -> str:
     claims = results.claims(experiment)
-    rows = [latex.row(*map(escape, claim)) for claim in claims.itertuples(index=False)]
-    columns = "".join(map(latex.wrapping, (0.35, 0.09, 0.13, 0.165, 0.2)))
+    rows = [
+        latex.row(*(latex.ragged(escape(text)) for text in claim))
+        for claim in claims.itertuples(index=False)
+    ]
+    columns = "".join(map(latex.wrapping, (0.35, 0.115, 0.145, 0.18, 0.22)))
     return latex.table(columns, [name.capitalize() for name in claims.columns], rows)
 
 
@@ -154,10 +97,10 @@ def data_table(experiment: Experiment) -> str:
 
 
 def protocol_table(experiment: Experiment) -> str:
-    """The settings that each model was trained with. Where datasets differ, all values."""
+    """The settings that each model was trained with. Where its runs differ, all values."""
     experiment, rows = experiment.reported, []
-    for model in dict.fromkeys(run.model for run in experiment.runs()):
-        each = [_protocol(experiment.settings(run)) for run in experiment.first_runs(None, model)]
+    for model, runs in _by_method(experiment).items():
+        each = [_protocol(experiment.settings(run)) for run in runs]
         cells = (", ".join(dict.fromkeys(values)) for values in zip(*each, strict=True))
         rows.append(latex.row(*map(escape, (experiment.model_label(model), *cells))))
     header = [
@@ -173,12 +116,41 @@ def protocol_table(experiment: Experiment) -> str:
     return latex.table("llllrrrr", header, rows)
 
 
+def settings_table(experiment: Experiment) -> str:
+    """A row for each method with what sets it apart, after one with what all runs share."""
+    experiment = experiment.reported
+    apart = differences.differing(experiment)
+
+    def row(label: str, runs: list[Run], keys: list[str]) -> str:
+        each = [differences.values_of(experiment, run, keys) for run in runs]
+        texts = []
+        for key in keys:
+            if values := dict.fromkeys(grids.spelt(one[key]) for one in each if key in one):
+                texts.append(f"{grids.setting_label(key)}: {', '.join(values)}")
+        return latex.row(escape(label), latex.ragged(escape("; ".join(texts))))
+
+    first, defaults = experiment.settings(experiment.runs()[0]).in_effect(), Settings().in_effect()
+    notable = [key for key in first if key in MAIN_SETTINGS or first[key] != defaults.get(key)]
+    shared = [key for key in notable if key not in apart]
+    rows = [row("All models", experiment.first_runs(), shared), r"\addlinespace"]
+    for method, runs in _by_method(experiment).items():
+        rows.append(row(experiment.model_label(method), runs, apart))
+    return latex.table(f"l{latex.wrapping(0.7)}", ["Model", "Settings"], rows)
+
+
+def _by_method(experiment: Experiment) -> dict[str, list[Run]]:
+    """One run for each dataset and each model of the method's grid."""
+    methods: dict[str, list[Run]] = {}
+    for run in experiment.first_runs():
+        methods.setdefault(experiment.config.point(run.model).method, []).append(run)
+    return methods
+
+
 def _protocol(settings: Settings) -> tuple[str, ...]:
     entry, defaults = OBJECTIVES[settings.objective], settings.defaults()
     chosen = settings.penalty.options.items()
     options = [f"{key}={value}" for key, value in chosen if value != defaults.get(f"penalty.{key}")]
-    # Of a user's function, the name is enough.
-    penalty, cost = (text.rpartition(":")[2] for text in (settings.penalty.name, settings.cost))
+    penalty, cost = map(grids.spelt, (settings.penalty.name, settings.cost.name))
     return (
         " ".join([penalty, *options]) if entry.has_penalty else settings.objective,
         cost if settings.cost_weight and settings.encoder != "none" else "none",
@@ -204,8 +176,3 @@ def rule_table(experiment: Experiment) -> str | None:
     ]
     header = ["Dataset", "Error alone", "RS alone", r"Their ratio, $\lambda$", "Used in the paper"]
     return latex.table("lrrrr", header, rows) if rows else None
-
-
-def _cell(estimate: Estimate, decimals: int, *, bold: bool) -> str:
-    text = escape(estimate.text(decimals).replace(" ", ""))
-    return rf"\textbf{{{text}}}" if bold else text

@@ -3,6 +3,7 @@
 import math
 from itertools import groupby
 
+from rsvae.experiment.grids import spelt
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import frechet_label
@@ -33,10 +34,10 @@ def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
                 differences = _differences(settings[base], settings[model])
                 gain = scores[model].mean / scores[base].mean - 1
                 change = "" if math.isnan(gain) else f"{gain:+z.0%}".replace("-", "−")
-            names = experiment.model_label(model), against, differences
-            figures = wording.seeds(experiment, cell), scores[model].text(1), change
-            rows.append(latex.row(*map(escape, (*names, *figures))))
-    return latex.table(f"ll{latex.wrapping(0.3)}rrr", header, rows)
+            names = map(escape, (experiment.model_label(model), against))
+            figures = map(escape, (wording.seeds(experiment, cell), scores[model].text(1), change))
+            rows.append(latex.row(*names, latex.ragged(escape(differences)), *figures))
+    return latex.table(f"ll{latex.wrapping(0.32)}rrr", header, rows)
 
 
 def _differences(base: Settings, variant: Settings) -> str:
@@ -46,7 +47,6 @@ def _differences(base: Settings, variant: Settings) -> str:
 
 def _flat(settings: Settings) -> dict[str, str]:
     """As text, with the penalty's own options among the other keys."""
-    penalty = settings.penalty
-    values = settings.model_dump(exclude={"seed"}) | {"penalty": penalty.name}
-    values |= penalty.options
-    return {k: f"{v:g}" if isinstance(v, float) else str(v) for k, v in values.items()}
+    values = settings.in_effect()
+    options = {name: values.pop(f"penalty.{name}", None) for name in settings.penalty.options}
+    return {key: spelt(value) for key, value in (values | options).items() if value is not None}

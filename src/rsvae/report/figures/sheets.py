@@ -11,7 +11,7 @@ from rsvae.data import export
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.report import results, wording
-from rsvae.report.figures.style import WIDTH, panels, plain
+from rsvae.report.figures.style import WIDTH, note, panels, plain
 
 PAGE_HEIGHT, LABEL_WIDTH = 8.0, 1.1  # Inches
 NO_IMAGES = np.empty((0, 1, 1, 1), np.uint8)
@@ -98,7 +98,7 @@ def _show(axes: Axes, images: Pixels, columns: int) -> None:
         picture = np.asarray(export.sheet(images, columns).convert("RGB"))
         axes.imshow(picture, interpolation="none")
     else:
-        axes.text(0.5, 0.5, "diverged", ha="center", va="center", style="italic")
+        note(axes, "diverged")
     _bare(axes)
 
 

@@ -1,5 +1,6 @@
 """One look for all figures. A model keeps its colour, and its dashes tell it apart in grey."""
 
+import math
 import re
 from functools import cache
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from rsvae.experiment import config
 from rsvae.experiment.runs import Experiment
 
 WIDTH = 6.5  # Inches: the paper's text width.
+LETTERS_IN_A_LINE = 110
 # Okabe and Ito's palette, then Tol's muted one.
 COLOURS = (
     *("#0072b2", "#000000", "#e69f00", "#009e73", "#999999", "#882255", "#d55e00", "#cc79a7"),
@@ -53,13 +55,36 @@ def panels(
     return figure, list(np.ravel(figure.subplots(rows, columns, squeeze=False)))
 
 
-def line_of(experiment: Experiment, model: str, **changes: Any) -> dict[str, Any]:
-    """By its place in the shipped config, or after those, so that no preset changes it."""
-    place = [*(_shipped_models() | experiment.config.model_settings)].index(model)
+def bands(heights: list[float], width: float = WIDTH) -> tuple[Figure, list[SubFigure]]:
+    """Parts of a figure, one below the other, which each have their own title and legend."""
+    figure = Figure((width, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
+    return figure, list(np.ravel(parts))
+
+
+def first_panels(band: SubFigure, count: int, columns: int) -> list[Axes]:
+    """Of a grid whose last row may be short."""
+    cells = band.add_gridspec(math.ceil(count / columns), columns)
+    return [band.add_subplot(cells[index]) for index in range(count)]
+
+
+def line_of(experiment: Experiment, model: str, variant: int = 0, **changes: Any) -> dict[str, Any]:
+    """By its place in the shipped config, or after those, so that no preset changes it.
+
+    A grid's models have their method's colour. Dashes and markers tell them apart, as they do a
+    model's variants.
+    """
+    entries = _shipped_models() | experiment.config.model_settings
+    method = experiment.config.point(model).method
+    place, colour = [*entries].index(method), entries[model].colour or entries[method].colour
+    if model != method:
+        points = experiment.config.points
+        variant += [name for name in points if points[name].method == method].index(model)
+    pattern = variant if entries[method].grid else place + variant
     return {
-        "color": COLOURS[place % len(COLOURS)],
-        "linestyle": DASHES[place % len(DASHES)],
-        "marker": MARKERS[place % len(MARKERS)],
+        "color": colour or COLOURS[place % len(COLOURS)],
+        "linestyle": DASHES[pattern % len(DASHES)],
+        "marker": MARKERS[(place + variant) % len(MARKERS)],
     } | changes
 
 
@@ -71,6 +96,22 @@ def _shipped_models() -> dict[str, config.ModelEntry]:
 def plain(label: str) -> str:
     """A user's label, which matplotlib would read as mathematics between dollar signs."""
     return label.replace("$", r"\$")
+
+
+def wrapped(label: str, columns: int) -> str:
+    """To fit one of that many columns, broken after commas."""
+    lines: list[str] = []
+    for part in re.split(r"(?<=,) ", label):
+        if lines and len(lines[-1]) + len(part) < LETTERS_IN_A_LINE / columns:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(part)
+    return plain("\n".join(lines))
+
+
+def note(axes: Axes, text: str) -> None:
+    """In place of what could not be drawn."""
+    axes.text(0.5, 0.5, text, ha="center", va="center", style="italic", transform=axes.transAxes)
 
 
 def log_scale(axes: Axes, which: str = "y") -> None:
@@ -86,7 +127,7 @@ def log_scale(axes: Axes, which: str = "y") -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def legend_above(figure: Figure, axes: Axes, columns: int = 7) -> None:
+def legend_above(figure: Figure | SubFigure, axes: Axes, columns: int = 7) -> None:
     # Left to itself, matplotlib leaves out every label that starts with an underscore.
     drawn = [
         one for one in (*axes.lines, *axes.patches) if not UNNAMED.fullmatch(str(one.get_label()))

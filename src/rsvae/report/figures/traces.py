@@ -1,7 +1,9 @@
 """Figures of what was measured on the test images during training."""
 
 import math
+from itertools import groupby
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -12,10 +14,21 @@ from rsvae.report.figures import style
 
 
 def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
-    """Error, RS and a second distance, with a line for each model."""
+    """Error, RS and a second distance, with a line for each model and a band for each dataset."""
+    groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
+    longest = max(len(wording.run_label(experiment, run)) for run in runs)
+    columns = min(6, max(1, style.LETTERS_IN_A_LINE // (longest + 6)))
+    figure, bands = style.bands([2.1 + 0.2 * math.ceil(len(group) / columns) for group in groups])
+    for band, group in zip(bands, groups, strict=True):
+        axes = style.first_panels(band, 3, 3)
+        _draw_traces(experiment, group, axes)
+        style.legend_above(band, axes[0], columns)
+    return figure
+
+
+def _draw_traces(experiment: Experiment, runs: list[Run], axes: list[Axes]) -> None:
     second = _second_distance(experiment, runs[0].dataset)
     names = {"reconstruction": "Reconstruction error", "rs": "RS, exact", second: second.upper()}
-    figure, axes = style.panels(1, 3, 2.3)
     for panel, (column, name) in zip(axes, names.items(), strict=True):
         for run in runs:
             curve = results.trace(experiment, run)[column]
@@ -26,8 +39,6 @@ def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         style.log_scale(panel)
     axes[1].set_title(style.plain(experiment.dataset_label(runs[0].dataset)))
-    style.legend_above(figure, axes[0], 6)
-    return figure
 
 
 def scatter(experiment: Experiment, runs: list[Run]) -> Figure:

@@ -1,0 +1,83 @@
+"""Result files with chosen values, in place of training."""
+
+import numpy as np
+import pandas as pd
+from support import blobs, pdf_text
+from support import run as run_command
+
+from rsvae.base import files
+from rsvae.experiment import records
+from rsvae.experiment.scores import metric_name
+from rsvae.report import results
+
+WAVE = np.sin(np.arange(101) * 2.0)
+
+
+def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
+    """`fid` and `curves` are by model."""
+    for run in experiment.runs():
+        write_run(experiment, run, (curves or {}).get(run.model, {}), images)
+    for run in experiment.runs() + experiment.floors():
+        value = float(np.ravel(fid.get(run.model, 1))[run.seed])
+        for network in experiment.features(run):
+            scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
+            origin = {"weights_sha256": weights * 32, "precision": "float32"}
+            record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
+            files.write_json(experiment.paths.score(network, run), record | {"features": origin})
+    for dataset in experiment.datasets:
+        counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
+        summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
+        files.write_json(experiment.paths.summary(dataset), summary)
+        classifier = {"task": "labels", "training_accuracy": 0.9}
+        files.write_json(experiment.paths.classifier_record(dataset), classifier)
+
+
+def write_run(experiment, run, curves, images):
+    settings = experiment.settings(run)
+    record = {"settings": settings.model_dump(), "data_sha256": images, "latent_dim": 8}
+    record |= {"format_version": 1, "code": {}, "device": "cpu", "threads": 1}
+    files.write_json(experiment.paths.record(run), record)
+    epochs = [1, *range(5, settings.epochs + 1, 5)]
+    names = ("reconstruction", "rs", "rs_paper", "sw", "cw")
+    columns = dict.fromkeys(names, 2 + WAVE / 10) | curves
+    trace = pd.DataFrame(columns).reindex(range(len(epochs)), method="ffill")
+    trace = trace.assign(epoch=epochs, seconds=60.0)
+    arrays = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
+    if settings.encoder == "none":
+        trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
+    trace.to_csv(experiment.paths.trace(run), index=False)
+    np.savez(experiment.paths.sheets(run), **arrays)
+    codes = np.random.default_rng(run.seed).normal(size=(20, 8))
+    latents = {
+        "codes": codes,
+        "labels": np.arange(20) % 2,
+        "traversals": blobs(56).reshape(8, 7, 1, 16, 16),
+    }
+    probe = {"accuracy": 0.8 + run.seed / 100, "test_images": 20}
+    encodes = settings.encoder != "none"
+    np.savez(experiment.paths.codes(run), **latents if encodes else {})
+    files.write_json(experiment.paths.probe(run), probe if encodes else {})
+
+
+def diverge(experiment, run, epoch):
+    paths = experiment.paths
+    files.write_json(paths.record(run), records.read(paths.run(run)) | {"diverged_epoch": epoch})
+    results.trace(experiment, run).loc[: epoch - 1].to_csv(paths.trace(run))
+    for path in (paths.sheets(run), paths.codes(run)):
+        path.write_text("")
+    for path in (paths.score("inception", run), paths.probe(run)):
+        path.write_text("{}")
+
+
+def pasted(folder, narrow, wide):
+    """The text of a two-column article with those tables, none of which may stick out."""
+    floats = [("table", path) for path in narrow] + [("table*", path) for path in wide]
+    body = "".join(
+        rf"\begin{{{kind}}}\footnotesize\setlength\tabcolsep{{3pt}}{path.read_text()}\end{{{kind}}}"
+        for kind, path in floats
+    )
+    head = r"\documentclass[twocolumn]{article}\usepackage{booktabs,times}"
+    (folder / "pasted.tex").write_text(rf"{head}\begin{{document}}Text.{body}\end{{document}}")
+    log = run_command("pdflatex", "-interaction=nonstopmode", "pasted.tex", cwd=folder)
+    assert r"Overfull \hbox" not in log
+    return pdf_text(folder / "pasted.pdf")
