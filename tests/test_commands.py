@@ -93,6 +93,47 @@ def test_train_reads_a_working_copys_config_and_no_strangers(cli, tmp_path, monk
     assert [record["settings"]["weight"] for record in records] == [3, 100]
 
 
+OWN_PARTS = """
+from pathlib import Path
+from torch import nn
+
+def net(shape, latent_dim, width):
+    trunk = nn.Sequential(nn.Flatten(), nn.Linear(256, width))
+    return trunk, nn.Sequential(nn.Linear(latent_dim, 256), nn.Unflatten(1, shape))
+
+def cost(reconstructions, images, power=2):
+    Path("cost").write_text(repr(power))
+    return (reconstructions - images).abs().pow(power).flatten(1).sum(1)
+
+def pull(codes, *, note):
+    Path("penalty").write_text(note)
+    return codes.square().mean()
+"""
+
+
+def test_options_reach_the_users_functions_and_open_no_code(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", blobs(12))
+    (tmp_path / "own.py").write_text(OWN_PARTS)
+    changes = ["network=own.py:net", "network.width=5", "cost={name: 'own.py:cost', power: 15e-1}"]
+    changes += ["penalty=own.py:pull", "penalty.note=$(a) {b}"]
+    cli("train", "--data", "a.npy", "--epochs", 1, "--out", "run", *(f"--set={c}" for c in changes))
+    assert [(tmp_path / name).read_text() for name in ("cost", "penalty")] == ["1.5", "$(a) {b}"]
+    with pytest.raises(InputError, match="That is code"):
+        load_run("run")
+    assert load_run("run", network="own.py:net").encoder.head.in_features == 5
+
+
+def test_train_takes_one_model_of_a_grid(cli, tmp_path, monkeypatch):
+    cli("init", tmp_path, "--template", "study")
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", blobs(12))
+    command = "train", "--data", "a.npy", "--epochs", 1, "--out", "run", "--model"
+    assert "choose one of mine-weight_10, mine-weight_100" in cli(*command, "mine", ok=False)
+    cli(*command, "mine-weight_10")
+    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["weight"] == 10
+
+
 def test_a_model_takes_images_as_people_hold_them(trained):
     model, images = load_run(trained), blobs(6)
     codes = model.encode(torch.tensor(images))

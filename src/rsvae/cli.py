@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -104,6 +103,8 @@ def train(
     overrides = given | assignments(changes or [])
     if dataset:
         known.require_effect([dataset], ignored=overrides)
+    if points := [name for name, point in known.points.items() if point.method == model]:
+        raise InputError(f"{model} has a grid: choose one of {', '.join(points)}")
     settings = known.settings(dataset, model, **overrides)
     config.check_user_functions(settings)
     stored = known.data(data) if dataset else config.DataSettings(source=data)
@@ -191,8 +192,16 @@ def encode(
 
 @app.command()
 def score(
-    real: Annotated[str, Argument(metavar="REAL", help=SOURCE)],
-    generated: Annotated[str, Argument(metavar="GENERATED", help="Another such source.")],
+    real: Annotated[
+        str, Argument(metavar="REAL", help=f"{SOURCE} Or pytorch-fid's .npz of mu and sigma.")
+    ],
+    generated: Annotated[
+        list[str] | None, Argument(metavar="GENERATED...", help="One or more such sources.")
+    ] = None,
+    save_stats: Annotated[
+        Path | None, Option(help="Write REAL's mu and sigma to this .npz, for pytorch-fid too.")
+    ] = None,
+    cache: Annotated[bool, Option(help="Keep REAL's features for the next call.")] = True,
     features: Annotated[
         str, Option(help=f"One of {', '.join(EXTRACTORS)}. Only inception gives FID.")
     ] = "inception",
@@ -211,36 +220,34 @@ def score(
     """Print FID, KID with its standard error, precision and recall, as JSON."""
     from rsvae.base import runtime
     from rsvae.data import sources
-    from rsvae.features.extraction import Extractor
-    from rsvae.features.scoring import scores
-    from rsvae.features.weights import locate
+    from rsvae.features import comparison, moments
 
-    folders = [*(data_dirs or []), *sources.DATA_DIRS]
-    both = [_open(source, size, white, data_dirs) for source in (real, generated)]
+    names = [real, *(generated or [])]
     if features not in EXTRACTORS:
         raise InputError(f"--features is one of {', '.join(EXTRACTORS)}, not {features}")
-    for images in both:
-        if len(images) < 4:
-            raise InputError(f"{images.name} has {len(images)} of the 4 images that a score needs")
-    if both[0].shape[1:] != both[1].shape[1:]:
-        sizes = " and ".join(f"{images.shape[2]}×{images.shape[1]}" for images in both)
-        raise InputError(f"the sets are {sizes}, which alone would part their scores: set --size")
-    chosen = runtime.prepare(device)
-    extract = Extractor(features, locate(features, weights, folders), chosen, precision)
-    values = scores(*(extract(images.batches(), len(images), images.name) for images in both))
-    counts = {"real_images": len(both[0]), "generated_images": len(both[1])}
-    print(json.dumps(values | counts | {"features": extract.origin}, indent=2))
+    if not (generated or save_stats):
+        raise InputError("name a GENERATED set to score, or a file for --save-stats")
+    sets = [moments.read(name) or _open(name, size, white, data_dirs) for name in names]
+    folders = [*(data_dirs or []), *sources.DATA_DIRS]
+    network = comparison.Network(features, weights, folders, runtime.prepare(device), precision)
+    records = comparison.compare(sets, network, save_stats, cache=cache)
+    if records:
+        print(json.dumps(records if records[1:] else records[0], indent=2))
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
+def init(
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    template: Annotated[
+        Literal["reproduction", "study"],
+        Option(help="The original paper's experiment, or a plain paper about your own models."),
+    ] = "reproduction",
+) -> None:
     """Make a working copy of the workflow, with its config and the paper's sources."""
-    from rsvae.experiment.config import TEMPLATE
+    from rsvae.pipeline.templates import TEMPLATES, copy
 
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty")
-    shutil.copytree(TEMPLATE, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    print(f"In {folder}, try: snakemake --cores 2 --configfile workflow/presets/quick.yaml")
+    copy(template, folder)
+    print(f"In {folder}, try: {TEMPLATES[template].first_command}")
 
 
 @app.command()
