@@ -96,6 +96,7 @@ def test_the_grids_figure_has_a_curve_for_each_method_and_students_intervals(stu
         "RS": [61, 61],
         "VAE": [71, 71],
     }
+    assert [text.get_text() for text in panel.figure.legends[0].texts] == [*curves]
     assert [*curves["Mine, latent dim = 8"].get_xdata()] == [10, 100]
     assert curves["Mine, latent dim = 16"].get_color() == "#008080"
     interval = scipy.stats.ttest_1samp([30, 31, 35], 0).confidence_interval(0.95)

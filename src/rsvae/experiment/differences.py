@@ -7,9 +7,9 @@ from rsvae.experiment.runs import Experiment
 from rsvae.experiment.settings import Settings
 
 
-def differing(experiment: Experiment) -> list[str]:
+def differing(experiment: Experiment, dataset: str | None = None) -> list[str]:
     """By dotted name, with the keys of the grids first."""
-    runs = experiment.first_runs()
+    runs = experiment.first_runs(dataset)
     each = [experiment.settings(run).in_effect() for run in runs]
     defaults = Settings().in_effect()
 
@@ -32,8 +32,12 @@ def values_of(experiment: Experiment, run: Run, keys: list[str]) -> dict[str, An
     return {key: settings[key] for key in keys if key in settings}
 
 
-def plotted(experiment: Experiment) -> list[str]:
-    """The settings along which the figure `grid` shows the scores."""
-    if chosen := experiment.config.plot.against:
-        return [key for key in chosen if key in differing(experiment)]
-    return grid_keys(experiment, experiment.first_runs())
+def plotted(experiment: Experiment) -> list[tuple[str, str]]:
+    """Each dataset, with each setting along which the figure `grid` shows its scores."""
+    views = []
+    for dataset in experiment.datasets:
+        keys = grid_keys(experiment, experiment.first_runs(dataset))
+        if chosen := experiment.config.plot.against:
+            keys = [key for key in chosen if key in differing(experiment, dataset)]
+        views += [(dataset, key) for key in keys]
+    return views

@@ -75,7 +75,7 @@ def _cells(
             row["fd"] = "diverged"
     scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
     # KID is some hundredths, and the same distance on other features may be hundreds.
-    kd = 1 if scores[scores.metric == metric_name(extractor, "kd")].value.max() > 10 else 3
+    kd = 0 if scores[scores.metric == metric_name(extractor, "kd")].value.max() > 10 else 3
     places = {"fd": 1, "kd": kd, "kd_se": kd + 1, "test_error": 1}
     for name in (*COLUMNS, "test_error", "probe_accuracy"):
         metric = metric_name(extractor, name) if name in COLUMNS else name

@@ -24,7 +24,7 @@ from rsvae.report.figures import style
 from rsvae.report.intervals import winner
 
 TRACED = {
-    "reconstruction": "Reconstruction error",
+    "reconstruction": "Test error",
     "rs": "Radon–Sobolev",
     "sw": "Sliced Wasserstein",
     "cw": "Cramér–Wold",

@@ -127,7 +127,7 @@ def settings_table(experiment: Experiment) -> str:
         for key in keys:
             if values := dict.fromkeys(grids.spelt(one[key]) for one in each if key in one):
                 texts.append(f"{grids.setting_label(key)}: {', '.join(values)}")
-        return latex.row(escape(label), latex.ragged(escape("; ".join(texts))))
+        return latex.row(*(latex.ragged(escape(cell)) for cell in (label, "; ".join(texts))))
 
     first, defaults = experiment.settings(experiment.runs()[0]).in_effect(), Settings().in_effect()
     notable = [key for key in first if key in MAIN_SETTINGS or first[key] != defaults.get(key)]
@@ -135,7 +135,7 @@ def settings_table(experiment: Experiment) -> str:
     rows = [row("All models", experiment.first_runs(), shared), r"\addlinespace"]
     for method, runs in _by_method(experiment).items():
         rows.append(row(experiment.model_label(method), runs, apart))
-    return latex.table(f"l{latex.wrapping(0.7)}", ["Model", "Settings"], rows)
+    return latex.table(latex.wrapping(0.27) + latex.wrapping(0.73), ["Model", "Settings"], rows)
 
 
 def _by_method(experiment: Experiment) -> dict[str, list[Run]]:

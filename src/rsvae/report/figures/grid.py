@@ -1,7 +1,6 @@
 """Scores against settings, with a curve for each method and the seeds' intervals."""
 
 import math
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,20 +35,20 @@ def against_settings(experiment: Experiment, runs: list[Run]) -> Figure:
     usual = [metric_name(experiment.extractors()[0], "fd"), "test_error", "probe_accuracy"]
     measured = [metric for metric in usual if (scores.metric == metric).any()]
     metrics = experiment.config.plot.scores or measured or usual[:1]
-    datasets = [*dict.fromkeys(run.dataset for run in runs)]
-    views = [*product(datasets, differences.plotted(experiment))]
+    views = differences.plotted(experiment)
     curves = [_curves(experiment, dataset, key) for dataset, key in views]
     rows, columns = math.ceil(len(metrics) / PANELS_IN_A_ROW), min(len(metrics), PANELS_IN_A_ROW)
-    heights = [2.1 * rows + 0.2 * math.ceil(len(some) / 4) for some in curves]
-    figure, bands = style.bands(heights, min(style.WIDTH, 1 + 3 * columns))
-    for band, (dataset, key), some in zip(bands, views, curves, strict=True):
+    width = min(style.WIDTH, 1 + 3 * columns)
+    legends = [style.legend_shape([curve.label for curve in some], width) for some in curves]
+    figure, bands = style.bands([2.0 * rows + height for _, height in legends], width)
+    for band, (dataset, key), some, legend in zip(bands, views, curves, legends, strict=True):
         axes = style.first_panels(band, len(metrics), columns)
         for panel, metric in zip(axes, metrics, strict=True):
             _draw(panel, some, results.estimates(scores[scores.dataset == dataset], metric))
             panel.set(xlabel=style.plain(grids.setting_label(key)), ylabel=METRICS[metric].words)
-        if len(datasets) > 1:
+        if len({run.dataset for run in runs}) > 1:
             axes[columns // 2].set_title(style.plain(experiment.dataset_label(dataset)))
-        style.legend_above(band, axes[0], min(4, columns + 1))
+        style.legend_above(band, axes[0], legend[0])
     return figure
 
 
@@ -79,8 +78,11 @@ def probe(experiment: Experiment, runs: list[Run]) -> Figure:
 def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
     """Models that differ in another key of their grid are never averaged, or joined."""
     curves: dict[tuple[str, str], Curve] = {}
+    is_in_a_grid = key in differences.grid_keys(experiment, experiment.first_runs(dataset))
     for run in experiment.first_runs(dataset):
         method, values = experiment.config.point(run.model)
+        if values and key not in values and is_in_a_grid:
+            continue  # Its models would be a thicket of lines. They have their own band.
         others = {name: value for name, value in values.items() if name != key}
         label = grids.labelled(experiment.model_label(method), others)
         line = style.line_of(experiment, method, variant=[m for m, _ in curves].count(method))

@@ -11,9 +11,9 @@ from rsvae.data import export
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.report import results, wording
-from rsvae.report.figures.style import WIDTH, note, panels, plain
+from rsvae.report.figures.style import WIDTH, note, panels, plain, wrapped
 
-PAGE_HEIGHT, LABEL_WIDTH = 8.0, 1.1  # Inches
+LABEL_WIDTH, LINE_HEIGHT = 1.1, 0.14  # Inches
 NO_IMAGES = np.empty((0, 1, 1, 1), np.uint8)
 
 
@@ -50,12 +50,12 @@ def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
         return _listed_strips(experiment, runs, images)
     columns = [(name, strip) for name in datasets for strip in range(1 + (len(datasets) == 1))]
     side = (WIDTH - LABEL_WIDTH) / (10 * len(columns))
-    height = min(0.25 + len(models) * (side + 0.08), PAGE_HEIGHT)
+    height = 0.25 + len(models) * (max(side, _label_height(experiment, runs)) + 0.08)
     figure, axes = panels(len(models), len(columns), height)
     for panel, (model, (dataset, strip)) in zip(axes, product(models, columns), strict=True):
         _show(panel, images[dataset, model][10 * strip : 10 * strip + 10], 10)
-        if model == models[0]:
-            panel.set_title(plain(experiment.dataset_label(dataset)))
+        if model == models[0] and strip == 0:
+            panel.set_title(plain(experiment.dataset_label(dataset)), loc="left")
         if (dataset, strip) == columns[0]:
             _label(panel, experiment.model_label(model))
     return figure
@@ -76,7 +76,7 @@ def _listed_strips(
         min(columns, key=len).extend([heading, *group])
 
     rows, side = max(map(len, columns)), (WIDTH / 2 - LABEL_WIDTH) / 10
-    figure, axes = panels(rows, 2, min(rows * (side + 0.1), PAGE_HEIGHT))
+    figure, axes = panels(rows, 2, rows * (max(side, _label_height(experiment, runs)) + 0.1))
     lines = chain.from_iterable(zip_longest(*columns, fillvalue=""))
     for panel, line in zip(axes, lines, strict=True):
         if isinstance(line, str):
@@ -89,7 +89,16 @@ def _listed_strips(
 
 
 def _label(axes: Axes, text: str) -> None:
-    axes.set_ylabel(plain(text), rotation=0, ha="right", va="center")
+    axes.set_ylabel(_lines(text), rotation=0, ha="right", va="center", ma="right")
+
+
+def _lines(label: str) -> str:
+    return wrapped(label, 4)
+
+
+def _label_height(experiment: Experiment, runs: list[Run]) -> float:
+    labels = (_lines(experiment.model_label(run.model)) for run in runs)
+    return LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
 
 
 def _show(axes: Axes, images: Pixels, columns: int) -> None:

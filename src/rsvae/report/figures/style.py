@@ -15,7 +15,7 @@ from rsvae.experiment import config
 from rsvae.experiment.runs import Experiment
 
 WIDTH = 6.5  # Inches: the paper's text width.
-LETTERS_IN_A_LINE = 110
+LETTERS_IN_A_LINE = 125
 # Okabe and Ito's palette, then Tol's muted one.
 COLOURS = (
     *("#0072b2", "#000000", "#e69f00", "#009e73", "#999999", "#882255", "#d55e00", "#cc79a7"),
@@ -26,7 +26,7 @@ DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "s", "^", "D", "P", "X", "v")
 # The ticks in each decade, for an axis whose ends differ by more than this factor.
 LOG_TICKS = {100: (1,), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 4, 5, 7)}
-UNNAMED = re.compile(r"_child\d+|")
+UNNAMED = re.compile(r"_child\d+|_nolegend_|")
 
 mpl.rcParams.update(
     {
@@ -102,7 +102,7 @@ def wrapped(label: str, columns: int) -> str:
     """To fit one of that many columns, broken after commas."""
     lines: list[str] = []
     for part in re.split(r"(?<=,) ", label):
-        if lines and len(lines[-1]) + len(part) < LETTERS_IN_A_LINE / columns:
+        if lines and len(lines[-1]) + len(part) < 0.9 * LETTERS_IN_A_LINE / columns:
             lines[-1] += f" {part}"
         else:
             lines.append(part)
@@ -125,6 +125,13 @@ def log_scale(axes: Axes, which: str = "y") -> None:
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def legend_shape(labels: list[str], width: float = WIDTH) -> tuple[int, float]:
+    """The columns that fit the width, and the height that the legend then takes."""
+    # A handle and its gap are as wide as ten letters.
+    columns = max(1, int(LETTERS_IN_A_LINE * width / WIDTH / (max(map(len, labels)) + 10)))
+    return columns, 0.18 * math.ceil(len(labels) / columns)
 
 
 def legend_above(figure: Figure | SubFigure, axes: Axes, columns: int = 7) -> None:

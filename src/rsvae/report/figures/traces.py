@@ -16,10 +16,9 @@ from rsvae.report.figures import style
 def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
     """Error, RS and a second distance, with a line for each model and a band for each dataset."""
     groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
-    longest = max(len(wording.run_label(experiment, run)) for run in runs)
-    columns = min(6, max(1, style.LETTERS_IN_A_LINE // (longest + 6)))
-    figure, bands = style.bands([2.1 + 0.2 * math.ceil(len(group) / columns) for group in groups])
-    for band, group in zip(bands, groups, strict=True):
+    legends = [style.legend_shape([wording.run_label(experiment, r) for r in g]) for g in groups]
+    figure, bands = style.bands([2.1 + height for _, height in legends])
+    for band, group, (columns, _) in zip(bands, groups, legends, strict=True):
         axes = style.first_panels(band, 3, 3)
         _draw_traces(experiment, group, axes)
         style.legend_above(band, axes[0], columns)
