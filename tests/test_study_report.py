@@ -66,8 +66,9 @@ def write(file, text):
 def built(experiment):
     """The text of the paper."""
     needs.check(experiment, PAPER, lambda path: False)
-    for name, product in catalogue(experiment).items():
-        if product in needs.products(experiment, PAPER):
+    offered = catalogue(experiment)
+    for name, product in offered.items():
+        if product in needs.products(experiment, PAPER, offered):
             make(experiment, name, product.path)
     paper.build(experiment, PAPER, experiment.paths.product("paper.pdf"))
     return pdf_text(experiment.paths.product("paper.pdf"))

@@ -79,7 +79,7 @@ def report(experiment: Experiment) -> Iterator[Step]:
             parts=(product.code, *script, *SHARED),
             sources=(*product.templates, *from_rules) if product.is_page else (),
         )
-    read = [product.path for product in needs.products(experiment, PAPER)]
+    read = [product.path for product in needs.products(experiment, PAPER, products)]
     read += map(paths.classifier_record, experiment.datasets_scored_with("classifier"))
     read += products["scores"].needs
     if experiment.config.reproduction:

@@ -256,7 +256,7 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Produc
     reported, paths, products = experiment.reported, experiment.paths, {}
     entries = PRODUCTS | for_other_datasets(experiment)
     for file in manuscript.read(sources).named:
-        if file not in entries and is_scriptable(file) and script_of(file).is_file():
+        if file not in entries and has_script(file):
             product = _scripted(experiment, file)
             products[f"{SCRIPTED[product.path.suffix]}_{product.path.stem}"] = product
     for file, entry in entries.items():
@@ -305,6 +305,10 @@ def script_of(file: str) -> Path:
 
 def is_scriptable(file: str) -> bool:
     return Path(file).suffix in SCRIPTED and bool(re.fullmatch(r"[\w-]+\.\w+", file))
+
+
+def has_script(file: str) -> bool:
+    return is_scriptable(file) and script_of(file).is_file()
 
 
 def _scripted(experiment: Experiment, file: str) -> Product:

@@ -1,6 +1,6 @@
 """Where each result that the paper names comes from. One that nothing makes is an error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from rsvae.base.errors import InputError
@@ -9,34 +9,41 @@ from rsvae.experiment import user_functions
 from rsvae.experiment.paths import Paths
 from rsvae.experiment.runs import Experiment
 from rsvae.report import catalogue, manuscript
+from rsvae.report.catalogue import Product
 
 # Functions of `tables`. They describe the protocol, and are written as the paper is put together.
 PROTOCOL_TABLES = ("data_table", "protocol_table", "rule_table")
 
 
-def products(experiment: Experiment, sources: Path) -> list[catalogue.Product]:
+def products(
+    experiment: Experiment, sources: Path, offered: Mapping[str, Product]
+) -> list[Product]:
     """Those of the catalogue that the paper is made from."""
-    wanted = {*manuscript.read(sources).named, "scores.csv"}
+    wanted = {*manuscript.read(sources).named}
     if experiment.config.reproduction:  # Its macros count the claims and place these figures.
         wanted |= {"claims.csv", *catalogue.for_other_datasets(experiment)}
-    return [p for p in catalogue.catalogue(experiment, sources).values() if p.path.name in wanted]
+    return [product for product in offered.values() if product.path.name in wanted]
 
 
 def from_rules(experiment: Experiment, sources: Path) -> dict[Path, Path]:
     """The files that are left to the user's own rules, and the source that names each."""
-    known = {*catalogue.PRODUCTS, *(f"{name}.tex" for name in PROTOCOL_TABLES)}
-    known |= {product.path.name for product in products(experiment, sources)}
+    known = {*catalogue.PRODUCTS, *catalogue.for_other_datasets(experiment)}
+    known |= {f"{name}.tex" for name in PROTOCOL_TABLES}
     return {
         experiment.paths.product(file): chapter
         for file, chapter in manuscript.read(sources).named.items()
-        if file not in known and not _is_among_sources(file, sources)
+        if file not in known
+        and not catalogue.has_script(file)
+        and not _is_among_sources(file, sources)
     }
 
 
 def check(experiment: Experiment, sources: Path, has_rule: Callable[[Path], bool]) -> None:
     """A file that is left from an earlier script or rule does not count."""
     named, optional = manuscript.read(sources)
-    made = {product.path.name: product for product in products(experiment, sources)}
+    made = {
+        product.path.name: product for product in catalogue.catalogue(experiment, sources).values()
+    }
     # The reproduction's paper names every figure of the original, and suits any subset of its runs.
     required = {} if experiment.config.reproduction else catalogue.PRODUCTS
     for file, chapter in named.items():

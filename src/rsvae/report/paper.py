@@ -12,6 +12,7 @@ from rsvae.base.errors import InputError
 from rsvae.experiment.paths import Paths
 from rsvae.experiment.runs import Experiment
 from rsvae.report import macros, needs, tables
+from rsvae.report.catalogue import catalogue
 
 LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
 
@@ -44,7 +45,8 @@ def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     """Only what the paper names and this experiment has, so no earlier figure can slip in."""
     shutil.copytree(sources, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    made = [product.path for product in needs.products(experiment, sources)]
+    products = needs.products(experiment, sources, catalogue(experiment, sources))
+    made = [product.path for product in products]
     numbers = {}
     for path in (*made, *needs.from_rules(experiment, sources)):
         if path.suffix == ".txt":
