@@ -10,6 +10,7 @@ import tarfile
 import time
 from functools import partial
 
+import numpy as np
 import pytest
 from support import ENVIRONMENT, REPOSITORY, pdf_text
 
@@ -107,6 +108,8 @@ def test_an_upgrade_is_announced_and_keep_spares_the_training(kept):
         now = files_of(kept.folder, model)
         record, old = json.loads(now.pop("run.json")), json.loads(released["run.json"])
         assert now.items() <= released.items()
+        codes = np.load(kept.folder / RUNS / model / "seed0/codes.npz")["codes"]
+        assert codes.shape[1] == record["latent_dim"]
         assert (record["versions"], record["kept"][0]["key"]) == (old["versions"], old["key"])
 
 
