@@ -40,7 +40,7 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
         IfAuthors=config.authors,
         IfFid=config.features[0] == "inception",
         IfOfficialWeights=results.has_official_weights(experiment, runs),
-        IfFewSamples=config.samples < original.SAMPLES,
+        IfFewSamples=real_counts[0] < original.SAMPLES,
         IfOneSeed=seeds == {1},
         IfFloors=experiment.floors(),
         IfDiverged=diverged,

@@ -49,26 +49,30 @@ def _table(experiment: Experiment, scores: pd.DataFrame, columns: list[str]) -> 
                 if extractor == "inception":
                     title += " (FID, KID)" if "kd" in columns else " (FID)"
                 rows.append(latex.heading(title, len(header)))
-                for cells in _cells(experiment, block, extractor, scores, keys):
-                    texts = (cells.get(name, "") for name in ("model", *keys, *columns))
-                    rows.append(latex.row(*texts))
+                for model, cells in _cells(experiment, block, extractor, scores).items():
+                    texts = (cells.get(name, "") for name in columns)
+                    rows.append(latex.row(*_names(experiment, dataset, model, keys), *texts))
     return latex.table("l" + "r" * (len(header) - 1), [*map(escape, header)], rows)
 
 
+def _names(experiment: Experiment, dataset: str, model: str, keys: list[str]) -> list[str]:
+    """The cells that say which model a row is."""
+    if model == REAL_IMAGES:
+        return [experiment.model_label(model), *[""] * len(keys)]
+    values = differences.values_of(experiment, experiment.runs(dataset, model)[0], keys)
+    settings = (grids.spelt(values.get(key, "")) for key in keys)
+    return [*map(escape, (experiment.label_beside_settings(model), *settings))]
+
+
 def _cells(
-    experiment: Experiment, block: list[Run], extractor: str, scores: pd.DataFrame, keys: list[str]
-) -> list[dict[str, str]]:
-    """For each row, its LaTeX by column. The training images come last."""
+    experiment: Experiment, block: list[Run], extractor: str, scores: pd.DataFrame
+) -> dict[str, dict[str, str]]:
+    """For each model, its LaTeX by column. The training images come last."""
     dataset, models = block[0].dataset, [run.model for run in block]
     rows: dict[str, dict[str, str]] = {}
-    for first in block:
-        runs, values = (
-            experiment.runs(dataset, first.model),
-            differences.values_of(experiment, first, keys),
-        )
-        row = rows[first.model] = {key: escape(grids.spelt(v)) for key, v in values.items()}
-        row["model"] = escape(experiment.label_beside_settings(first.model))
-        row["seeds"] = wording.seeds(experiment, runs)
+    for model in models:
+        runs = experiment.runs(dataset, model)
+        row = rows[model] = {"seeds": wording.seeds(experiment, runs)}
         if results.finished(experiment, runs):
             row["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
         else:
@@ -80,8 +84,8 @@ def _cells(
     for name in (*COLUMNS, "test_error", "probe_accuracy"):
         metric = metric_name(extractor, name) if name in COLUMNS else name
         for model, text in _column(scores, metric, places.get(name, 2)).items():
-            rows.setdefault(model, {"model": experiment.model_label(model)})[name] = text
-    return [*rows.values()]
+            rows.setdefault(model, {})[name] = text
+    return rows
 
 
 def _column(scores: pd.DataFrame, metric: str, decimals: int) -> dict[str, str]:
