@@ -1,15 +1,17 @@
 # make quick   a small real experiment, to results/quick/paper.pdf
 # make test    lint, types and tests
 # make setup   only the set-up that both begin with
+#              TORCH=cu126 takes the build for older cards and drivers, and TORCH=cpu the small one
 
 PYTHON ?= python3
 CORES ?= 2
+TORCH ?=
 BIN := .venv/bin
 DEBIAN_PACKAGES := latexmk texlive-latex-base texlive-latex-recommended texlive-fonts-recommended \
 	dataset-fashion-mnist
 SNAKEFILES := Snakefile workflow/rules
 
-.PHONY: quick test pytest lint benchmark setup system-packages
+.PHONY: quick test pytest lint benchmark setup system-packages supported torch-build
 
 quick: setup
 	$(BIN)/snakemake --cores $(CORES) --configfile workflow/presets/quick.yaml
@@ -33,7 +35,20 @@ benchmark: .venv/with-benchmark
 
 setup: system-packages .venv/ready
 
-system-packages:
+# Where the pins of envs/rsvae.yaml have wheels.
+define SUPPORTED
+import platform, sys
+if not (3, 11, 4) <= sys.version_info < (3, 15):
+    sys.exit("rsvae needs Python 3.11.4 to 3.14, not %s: try make PYTHON=python3.12" % platform.python_version())
+if sys.platform == "darwin" and (platform.machine() != "arm64" or int(platform.mac_ver()[0].split(".")[0]) < 14):
+    sys.exit("The pinned torch needs macOS 14 or newer on Apple silicon, and a Python built for it.")
+endef
+export SUPPORTED
+
+supported:
+	@$(PYTHON) -c "$$SUPPORTED"
+
+system-packages: | supported
 	@if command -v apt-get >/dev/null; then \
 		missing=$$(for name in $(DEBIAN_PACKAGES); do \
 			dpkg-query -W -f='$${Status}' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; \
@@ -50,11 +65,21 @@ system-packages:
 		exit 1; \
 	}
 
-.venv/ready: pyproject.toml envs/rsvae.yaml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and \
-		"rsvae needs Python 3.11.4 or newer: try make PYTHON=python3.12")'
+# The choice of TORCH is remembered, and a new one installs again.
+BUILD := $(or $(TORCH),$(shell cat .venv/torch-build 2>/dev/null))
+ifneq ($(BUILD),$(shell cat .venv/torch-build 2>/dev/null))
+.venv/ready: torch-build
+endif
+
+.venv/ready: pyproject.toml envs/rsvae.yaml | supported
+	@case "$(BUILD)" in ""|cpu|cu126|cu130) ;; *) echo "TORCH is cpu, cu126 or cu130" >&2; exit 1;; esac
 	$(PYTHON) -m venv .venv
 	sed -n '/==/s/^ *- //p' envs/rsvae.yaml > .venv/pins.txt
+ifneq ($(BUILD),)
+	$(BIN)/pip install --quiet --index-url https://download.pytorch.org/whl/$(BUILD) \
+		$$(sed -n -E 's/^torch(vision)?==.*/&+$(BUILD)/p' .venv/pins.txt)
+	echo $(BUILD) > .venv/torch-build
+endif
 	$(BIN)/pip install --quiet --constraint .venv/pins.txt --editable .
 	touch $@
 

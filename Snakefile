@@ -11,7 +11,9 @@ from snakemake.utils import min_version
 
 from rsvae.base.errors import InputError
 from rsvae.experiment.paths import REFERENCE
-from rsvae.pipeline.plan import Plan, step
+from rsvae.pipeline import slurm
+from rsvae.pipeline.plan import Plan
+from rsvae.pipeline.shell import prefix, step
 from rsvae.studies import STUDIES
 
 min_version("9.27")
@@ -19,7 +21,12 @@ min_version("9.27")
 
 given = workflow.config_settings
 try:
-    plan = Plan(given.configfiles, given.config_args, in_a_job=not workflow.is_main_process)
+    plan = Plan(
+        given.configfiles,
+        given.config_args,
+        in_a_job=not workflow.is_main_process,
+        on_a_cluster=lambda: workflow.non_local_exec,
+    )
 except InputError as error:
     sys.exit(f"error in the config: {error}")
 
@@ -30,18 +37,23 @@ configfile: "config.yaml"
 report: "workflow/report/workflow.rst"
 
 
-paths = plan.paths
+paths, needs = plan.paths, plan.resources
 RUN = "{dataset}/{model}/seed{seed}"
 # Snakemake would take braces in the folder's path for wildcards.
 ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
-shell.prefix(plan.shell_prefix(conda=IN_CONDA))
+shell.prefix(prefix(plan.config, conda=IN_CONDA))
+slurm.mend()
+if plan.in_a_job:
+    # Snakemake does not hand the profile's limit on, and a submission's steps would run at once.
+    workflow.register_resource("gpu", 1)
 atexit.register(plan.announce)  # A dry run has no `onstart`.
 
 
 onstart:
     plan.announce()
+    shell.prefix(prefix(plan.config, conda=IN_CONDA, preloaded=not plan.in_a_job))
 
 
 wildcard_constraints:

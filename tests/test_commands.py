@@ -118,7 +118,7 @@ def test_help_and_the_workflows_plan_load_no_torch():
     program = """
 import sys, rsvae.cli
 assert not {"torch", "numpy", "pydantic"} & set(sys.modules)
-import rsvae.pipeline.plan, rsvae.pipeline.status
+import rsvae.pipeline.plan, rsvae.pipeline.shell, rsvae.pipeline.sharing, rsvae.pipeline.status
 assert not {"torch", "pandas", "matplotlib"} & set(sys.modules)
 import rsvae.report.paper, rsvae.report.page, rsvae.report.figures.sheets
 assert "torch" not in sys.modules

@@ -137,7 +137,7 @@ def watch(text, kind, output):
         if "studies/distance_costs" in output:
             import rsvae.studies.distance_costs as study
             study.DIMENSIONS = (2, 4)
-        commands.make([Path(output)], kind, text)
+        commands.make([Path(output)], kind, Path("job.log"), text)
     functions = (entry.code for entry in profile.getstats() if not isinstance(entry.code, str))
     called = {code.co_filename for code in functions if code.co_name != "<module>"}
     loaded = [module.__dict__.get("__file__") or "" for module in list(sys.modules.values())]

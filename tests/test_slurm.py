@@ -1,35 +1,50 @@
-"""The profile on a real Slurm. It submits jobs, so it runs only if RSVAE_TEST_SLURM is set."""
+"""The profile on a real Slurm. That submits jobs, so it runs only if RSVAE_TEST_SLURM is set.
+
+The cluster needs a partition `urgent` whose jobs cancel others, as .ci/run sets up.
+"""
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
 from support import ENVIRONMENT, blobs, run
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RSVAE_TEST_SLURM"), reason="needs a cluster")
+from rsvae.pipeline.slurm import gpu_options
 
-# The first attempt stalls after its first checkpoint, until it is cancelled.
+CLUSTER = pytest.mark.skipif(not os.environ.get("RSVAE_TEST_SLURM"), reason="needs a cluster")
+
+# Each of the first two attempts stalls in its fourth epoch, until it is stopped.
 PENALTY = """
 import os, pathlib, time
 from rsvae.distances import radon_sobolev
 
+steps = []
+
 def stalling(codes):
-    job = pathlib.Path("stalled job")
-    if not job.exists() and any(pathlib.Path("results").rglob("*-1.safetensors")):
-        job.write_text(os.environ["SLURM_JOB_ID"])
-        time.sleep(300)
+    steps.append(1)
+    jobs = pathlib.Path("stalled jobs")
+    if len(steps) == 4 and len(jobs.read_text().split()) < 2:
+        jobs.write_text(jobs.read_text() + os.environ["SLURM_JOB_ID"] + " ")
+        time.sleep(600)
     return radon_sobolev(codes)
 """
+# As on a cluster that has forgotten a job by the time that Snakemake asks.
+FORGETFUL_SQUEUE = '#!/bin/bash\nset -o pipefail\n{} "$@" | sed /CANCELLED/d'
 CONFIG = {
     "datasets": ["blobs"],
     "models": ["stalling"],
     "seeds": [0],
-    "epochs": 5,
+    "epochs": 8,
+    "samples": 8,
+    "features": ["classifier"],
     "threads": 2,
     "device": "any",  # The cluster's GPUs may be pretend ones.
     "dataset_settings": {"blobs": {"source": "blobs.npy"}},
@@ -37,38 +52,93 @@ CONFIG = {
 }
 
 
-def test_a_cancelled_gpu_job_is_retried_with_more_and_resumes(tmp_path):
+@pytest.mark.parametrize(
+    ("resources", "options"),
+    [
+        ({"gpu": 1}, " --gpus=1"),
+        ({"gpu": 0}, ""),
+        ({"gpu": 1, "gpu_model": "a100-80gb"}, " --gpus=a100-80gb:1"),
+        ({"gpu": 1, "gres": "gpu:v100-sxm2:1"}, " --gres=gpu:v100-sxm2:1"),
+        ({"gpu": 1, "gres": "scratch:10G"}, " --gres=scratch:10G --gpus=1"),
+        ({"gres": "gpu:1; x"}, " '--gres=gpu:1; x'"),
+    ],
+)
+def test_a_gpu_is_asked_for_once(resources, options):
+    assert gpu_options(SimpleNamespace(resources=resources)) == options
+
+
+@CLUSTER
+def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_path):
     run("rsvae", "init", tmp_path)
     np.save(tmp_path / "blobs.npy", blobs(40))
     (tmp_path / "penalty.py").write_text(PENALTY)
     (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG))
-    weights = "results/full/runs/blobs/stalling/seed0/weights.safetensors"
-    command = f"snakemake --cores 8 --profile slurm {weights} --configfile tiny.yaml"
-    command += " --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2"
-    log, stalled = tmp_path / "snakemake.log", tmp_path / "stalled job"
+    (tmp_path / "squeue").write_text(FORGETFUL_SQUEUE.format(shutil.which("squeue")))
+    (tmp_path / "squeue").chmod(0o755)
+    profile = tmp_path / "slurm/config.yaml"
+    uncommented = re.sub(r"^# (?=set-resources|  )", "", profile.read_text(), flags=re.MULTILINE)
+    profile.write_text(
+        uncommented.replace(": gpu\n", ": main\n").replace("gpu_model: a100-80gb", "gres: 'gpu:1'")
+    )
+    log, stalled = tmp_path / "snakemake.log", tmp_path / "stalled jobs"
+    stalled.touch()
+    command = "snakemake --cores 8 --profile slurm scores --configfile tiny.yaml"
+    command += " --slurm-init-seconds-before-status-checks 1 --seconds-between-status-checks 1"
+    environment = ENVIRONMENT | {"PATH": f"{tmp_path}:{ENVIRONMENT['PATH']}"}
     with log.open("w") as output:
         workflow = subprocess.Popen(
-            command.split(), cwd=tmp_path, env=ENVIRONMENT, stdout=output, stderr=output
+            command.split(), cwd=tmp_path, env=environment, stdout=output, stderr=output
         )
-    try:
-        deadline = time.monotonic() + 300
-        while not (stalled.exists() and stalled.read_text()):
+
+    def stalled_job(count):
+        deadline = time.monotonic() + 600
+        while len(stalled.read_text().split()) < count:
             assert workflow.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.5)
+        return stalled.read_text().split()[-1]
+
+    try:
+        stalled_job(1)
         status = run("rsvae", "status", cwd=tmp_path)
-        run("scancel", stalled.read_text())
-        assert workflow.wait(300) == 0, log.read_text()
+        run(
+            "sbatch",
+            "--partition=urgent",
+            "--exclusive",
+            "--output=/dev/null",
+            "--wrap=true",
+            cwd="/",
+        )
+        run("scancel", stalled_job(2))
+        assert workflow.wait(600) == 0, log.read_text()
     finally:
         workflow.send_signal(signal.SIGINT)  # If it still runs, it cancels its jobs.
 
-    assert "1/5" in status
-    fields = "WorkDir:|,State:|,tres-per-job:|,MinMemory:|,TimeLimit:"
-    queue = run("squeue", "--noheader", "--states=all", "--sort=i", f"--Format={fields}")
-    jobs = [line.split("|")[1:] for line in queue.splitlines() if line.startswith(str(tmp_path))]
-    assert [job[0] for job in jobs] == ["CANCELLED", "COMPLETED"]
-    assert all("gpu" in job[1] for job in jobs)
-    assert [job[2:] for job in jobs] == [["4000M", "11:00"], ["8000M", "22:00"]]
-    trained = (tmp_path / "results/full/logs/train/blobs/stalling/seed0.log").read_text()
-    assert "resuming after epoch 1" in trained
-    assert json.loads((tmp_path / weights).with_name("run.json").read_text())["threads"] == 2
+    assert "1/8" in status
+    fields = "State:|,tres-per-node:|,tres-per-job:|,MinMemory:"
+    numbers = ",".join(re.findall(r"with SLURM jobid (\d+)", log.read_text()))
+    queue = run(
+        "squeue",
+        "--noheader",
+        "--states=all",
+        "--sort=i",
+        f"--jobs={numbers}",
+        f"--Format={fields}",
+    )
+    jobs = [line.split("|") for line in queue.splitlines()]
+    # The check, the real images, and three tries of the run.
+    assert [job[0] for job in jobs] == [
+        "COMPLETED",
+        "COMPLETED",
+        "PREEMPTED",
+        "CANCELLED",
+        "COMPLETED",
+    ]
+    assert all("gpu" in job[1] and "gpu" not in job[2] for job in jobs)
+    assert [job[3] for job in jobs[2:]] == ["4000M", "4000M", "8000M"]
+    # SIGTERM wrote the third epoch of each try, long before the next checkpoint was due.
+    results = tmp_path / "results/full"
+    assert "resuming after epoch 6" in (results / "logs/train/blobs/stalling/seed0.log").read_text()
+    assert json.loads((results / "runs/blobs/stalling/seed0/run.json").read_text())["threads"] == 2
+    assert "Jobs will use the CPU" in (results / "logs/check.log").read_text()
+    assert "1 of 1 runs scored" in run("rsvae", "status", cwd=tmp_path)

@@ -1,15 +1,21 @@
 """The loop and the run folder: what resumes, what does not, and what is never overwritten."""
 
+import errno
+import fcntl
 import json
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
 
-import filelock
 import pandas as pd
 import pytest
 import torch
 from support import blobs
 
 from rsvae import load_run
-from rsvae.base import devices
+from rsvae.base import locks
 from rsvae.base.errors import InputError
 from rsvae.distances import Energy, cramer_wold, radon_sobolev
 from rsvae.experiment.settings import Settings
@@ -194,9 +200,38 @@ def test_nan_stops_names_the_epoch_and_keeps_the_last_good_checkpoint(fit, tmp_p
     assert not (tmp_path / "run.json").exists()
 
 
-def test_two_processes_cannot_write_one_run(fit, tmp_path):
-    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
-        fit()
+def test_two_live_writers_are_refused_and_a_killed_one_on_another_node_is_not(
+    fit, tmp_path, monkeypatch
+):
+    def no_flock(*_):
+        raise OSError(errno.ENOSYS, "as on Lustre")
+
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 2)
+    with locks.lease(tmp_path / ".lease"):
+        marker = (tmp_path / ".lease").read_text()
+        with ThreadPoolExecutor() as other, pytest.raises(InputError, match="another process"):
+            other.submit(fit).result()
+    assert socket.gethostname() in marker
+    (tmp_path / ".lease").write_text(marker.replace(socket.gethostname(), "another-node"))
+    assert fit() == [1, 2]
+
+
+def test_sigterm_in_mid_epoch_writes_the_last_whole_one(tmp_path):
+    (tmp_path / "loss.py").write_text(
+        "import os\nsteps = []\ndef pull(z):\n    steps.append(1)\n"
+        "    if len(steps) == 14 and 'STOP' in os.environ: os.kill(os.getpid(), 15)\n"
+        "    return z.square().mean()"
+    )
+    settings = Settings(penalty=f"{tmp_path}/loss.py:pull", batch_size=10, epochs=6)
+    whole, parts = (
+        partial(train, settings, DATA.numpy(), DATA.numpy(), tmp_path / n) for n in "ab"
+    )
+    with mock.patch.dict(os.environ, STOP=""), pytest.raises(SystemExit, match="143"):
+        parts()
+    assert [*map(checkpoints.epoch_of, checkpoints.saved(tmp_path / "b", "*", 9))] == [3]
+    parts(), whole()
+    assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
 
 
 def test_a_strangers_run_executes_no_code(fit, tmp_path):
@@ -246,12 +281,3 @@ def test_a_users_function_of_the_wrong_kind_is_named(fit, tmp_path, key, code, c
     (tmp_path / "mine.py").write_text(f"from torch import nn\n{code}")
     with pytest.raises(InputError, match=f"mine.py:f.*{cause}"):
         fit(**{key: f"{tmp_path}/mine.py:f"})
-
-
-def test_a_job_that_was_given_a_gpu_must_find_it(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert devices.choose("auto") == CPU
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
-    with pytest.raises(InputError, match="asked for a GPU"):
-        devices.choose("auto")
-    assert devices.choose("any") == CPU

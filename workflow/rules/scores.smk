@@ -10,13 +10,16 @@ rule classifier:
         **paths.extractor_files("classifier", "{dataset}"),
     log:
         paths.log("networks/{dataset}/classifier"),
+    group:
+        "real"
     conda:
         ENV
     threads: plan.config.threads
     resources:
-        gpu=plan.gpus,
-        mem_mb=lambda job, input, attempt: int(4000 + 2 * input.size_mb) * attempt,
-        runtime=lambda job, attempt: plan.minutes(0, attempt),
+        gpu=needs.gpus,
+        local_jobs=0,
+        mem_mb=needs.with_images,
+        runtime=needs.few_minutes,
     shell:
         step("classifier")
 
@@ -28,15 +31,16 @@ rule features:
         paths.features(EXTRACTOR, IMAGES),
     log:
         paths.log(f"features/{EXTRACTOR}/{IMAGES}"),
-    benchmark:
-        paths.log(f"features/{EXTRACTOR}/{IMAGES}", ".tsv")
+    group:
+        needs.group
     conda:
         ENV
     threads: plan.config.threads
     resources:
-        gpu=plan.gpus,
-        mem_mb=lambda job, attempt: (4000 + plan.config.samples // 50) * attempt,
-        runtime=lambda job, attempt: plan.minutes(plan.config.samples / 5000, attempt),
+        gpu=needs.gpus,
+        local_jobs=0,
+        mem_mb=needs.with_features,
+        runtime=needs.feature_minutes,
     shell:
         step("features")
 
@@ -48,11 +52,14 @@ rule score:
         paths.score(EXTRACTOR, IMAGES),
     log:
         paths.log(f"score/{EXTRACTOR}/{IMAGES}"),
+    group:
+        needs.group
     conda:
         ENV
     threads: plan.config.threads
     resources:
-        mem_mb=lambda job, input, attempt: int(2000 + 8 * input.size_mb) * attempt,
-        runtime=lambda job, attempt: (10 + 3 * plan.config.samples**2 // 10**8) * attempt,
+        local_jobs=0,
+        mem_mb=needs.with_features,
+        runtime=needs.score_minutes,
     shell:
         step("score")

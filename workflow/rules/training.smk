@@ -1,3 +1,24 @@
+rule check:
+    """Prove the GPU against the CPU. Every job that may use one comes after this."""
+    input:
+        paths.experiment(),
+    output:
+        plan.proof(),
+    log:
+        paths.log("check"),
+    retries: 1
+    conda:
+        ENV
+    threads: plan.config.threads
+    resources:
+        gpu=needs.gpus,
+        local_jobs=0,
+        mem_mb=8000,
+        runtime=20,
+    shell:
+        "rsvae step check 2>&1 | tee {log:q} {output:q}"
+
+
 # Snakemake deletes outputs before a job starts. A run's checkpoints and versions are no outputs.
 rule train:
     input:
@@ -6,15 +27,16 @@ rule train:
         **paths.trained(RUN),
     log:
         paths.log(f"train/{RUN}"),
-    benchmark:
-        paths.log(f"train/{RUN}", ".tsv")
+    group:
+        "run"
     conda:
         ENV
     threads: plan.config.threads
     resources:
-        gpu=plan.gpus,
-        mem_mb=lambda job, input, attempt: int(4000 + 2 * input.size_mb) * attempt,
-        runtime=lambda job, input, attempt: plan.training_minutes(job, input.size_mb, attempt),
+        gpu=needs.gpus,
+        local_jobs=0,
+        mem_mb=needs.with_images,
+        runtime=needs.training_minutes,
     shell:
         step("train")
 
@@ -27,8 +49,13 @@ rule samples:
         sheets=paths.sheets(RUN),
     log:
         paths.log(f"samples/{RUN}"),
-    localrule: True
+    group:
+        "run"
     conda:
         ENV
+    resources:
+        local_jobs=0,
+        mem_mb=needs.with_features,
+        runtime=needs.few_minutes,
     shell:
         step("samples")

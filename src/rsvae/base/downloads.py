@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
-import filelock
 import pooch
 import requests
 
 from rsvae.base.errors import InputError
 from rsvae.base.limits import require_disk
+from rsvae.base.locks import lease
 from rsvae.base.progress import progress
 
 # Seconds of silence after which a connection is given up.
@@ -65,7 +65,7 @@ def fetch(published: Download, data_dirs: Sequence[Path] = ()) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     # Each mirror has its own unfinished file, since two may have compressed it differently.
     partials = [Path(f"{target}.{number}.part") for number in range(len(published.mirrors))]
-    with filelock.FileLock(f"{target}.lock"):
+    with lease(Path(f"{target}.lease"), wait=True):
         if published.matches(target):  # Another job was downloading it.
             return target
         namesakes = filter(Path.exists, published.places(data_dirs))

@@ -20,7 +20,9 @@ UNCOUNTED = (
     "rsvae/pipeline/",
     "rsvae/experiment/",
     *(f"rsvae/base/{name}.py" for name in ("errors", "files", "progress", "downloads", "limits")),
-    *(f"rsvae/base/{name}.py" for name in ("loading", "reach", "fingerprints", "devices")),
+    *(f"rsvae/base/{name}.py" for name in ("loading", "reach", "fingerprints")),
+    *(f"rsvae/base/{name}.py" for name in ("devices", "cards", "locks")),
+    "rsvae/training/graph_proofs.py",
 )
 Import = tuple[int, str, list[str]]  # The leading dots, the module, and the names taken from it.
 

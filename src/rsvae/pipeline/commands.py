@@ -1,5 +1,8 @@
 """`rsvae step ...`: the commands that the workflow's rules call."""
 
+import resource
+import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,14 +18,34 @@ app = typer.Typer(help=__doc__)
 
 
 @app.command()
-def make(outputs: list[Path], kind: Annotated[str, typer.Option()], config: ConfigText) -> None:
+def make(
+    outputs: list[Path], kind: Annotated[str, typer.Option()], log: Named, config: ConfigText
+) -> None:
     """Do the step of that kind which has those outputs."""
     from importlib import import_module
 
+    from rsvae.pipeline.resources import CARD_MEGABYTES
+
     module = "reporting" if kind in ("study", "report") else "steps"
-    experiment = _experiment(config)
+    experiment, began = _experiment(config), time.monotonic()
     steps = getattr(import_module(f"rsvae.pipeline.{module}"), kind)(experiment)
-    next(step for step in steps if outputs[0] in step.outputs.values()).run(experiment.paths)
+    step = next(step for step in steps if outputs[0] in step.outputs.values())
+    if kind in CARD_MEGABYTES and experiment.config.device != "cpu":
+        from rsvae.pipeline.sharing import take_a_card
+
+        images = step.inputs["images"].stat().st_size if kind == "train" else 0
+        take_a_card(CARD_MEGABYTES[kind] + images // 10**6)
+    if step.run(experiment.paths) and kind in CARD_MEGABYTES:
+        _write_usage(log.with_suffix(".tsv"), time.monotonic() - began)
+
+
+@app.command()
+def check(config: ConfigText) -> None:
+    """Prove the device for the experiment's models and features."""
+    from rsvae.pipeline.check import check
+
+    experiment = _experiment(config)
+    check(experiment, experiment.config.device)
 
 
 @app.command()
@@ -66,3 +89,13 @@ def _experiment(text: str) -> "Experiment":
 
     config = Config.model_validate_json(text)
     return Experiment(config, Paths(RESULTS / config.experiment))
+
+
+def _write_usage(path: Path, seconds: float) -> None:
+    """Snakemake's own benchmark would miss a job that is a fork of the preloading process."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    values = {"s": seconds, "max_rss": megabytes, "cpu_time": usage.ru_utime + usage.ru_stime}
+    lines = (values, (f"{value:.2f}" for value in values.values()))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join("\t".join(line) + "\n" for line in lines))

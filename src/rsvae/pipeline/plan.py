@@ -1,20 +1,19 @@
 """What the rules need to know, worked out here so that they hold no logic."""
 
-import math
 import os
-import shlex
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 from snakemake.io import ancient
 
 from rsvae.base import files
+from rsvae.base.cards import visible_cards
 from rsvae.base.errors import InputError
-from rsvae.base.reach import PACKAGE
 from rsvae.data.sources import locate
 from rsvae.experiment.config import check_user_functions, load
 from rsvae.experiment.paths import RESULTS, Paths, Run
@@ -22,17 +21,12 @@ from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import EXTRACTORS
 from rsvae.features.weights import INCEPTION
 from rsvae.pipeline import keep, reporting, status, steps
+from rsvae.pipeline.resources import Resources
 from rsvae.report.catalogue import PRODUCTS, catalogue
 
 Wildcards = Any
 # Written anew by each plan, so that it is newer than every result.
 PRESENT_MOMENT = Path(".snakemake/rsvae_planned")
-
-
-def step(kind: str, *, quiet: bool = False) -> str:
-    """The shell command of a rule whose jobs are steps of that kind."""
-    to_log = ">{log:q} 2>&1" if quiet else "2>&1 | tee {log:q}"
-    return f"rsvae step make --kind {kind} {{output:q}} {to_log}"
 
 
 class Plan:
@@ -43,12 +37,20 @@ class Plan:
     experiment.json, whose rule is then made to run.
     """
 
-    def __init__(self, overrides: Sequence[Path], texts: Sequence[str], *, in_a_job: bool) -> None:
+    def __init__(
+        self,
+        overrides: Sequence[Path],
+        texts: Sequence[str],
+        *,
+        in_a_job: bool,
+        on_a_cluster: Callable[[], bool],
+    ) -> None:
         # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
         self.config = config = load(*overrides, base=Path("config.yaml"), texts=texts)
         self.paths = paths = Paths(RESULTS / config.experiment)
         self.experiment = experiment = Experiment(config, paths)
-        self.in_a_job, self.gpus = in_a_job, int(config.device != "cpu")
+        self.in_a_job, self.resources = in_a_job, Resources(config)
+        self.on_a_cluster = on_a_cluster
         self._check()
         self.products = catalogue(experiment)
         cheap = *reporting.study(experiment), *reporting.report(experiment)
@@ -79,14 +81,6 @@ class Plan:
                     "or set fid_weights to null to download it"
                 )
 
-    def shell_prefix(self, *, conda: bool) -> str:
-        """Defines `rsvae` for every job, and hands it the config."""
-        python = "python" if conda else sys.executable
-        config = shlex.quote(self.config.model_dump_json(exclude_unset=True))
-        command = shlex.join([python, "-P", str(PACKAGE / "__main__.py")])
-        prefix = f'set -euo pipefail; export RSVAE_CONFIG={config}; rsvae() {{ {command} "$@"; }}; '
-        return prefix.replace("{", "{{").replace("}", "}}")  # Snakemake formats it.
-
     def inputs(self, output: Path) -> Callable[[Wildcards], list[str]]:
         """The input function of the rule that has this output."""
 
@@ -99,9 +93,19 @@ class Plan:
                 return inputs
             if isinstance(step, steps.Train) and (why := status.why_outdated(self.ledger, step)):
                 self.retrained[step.name] = why
+            if "device" in step.machine and self.needs_proof:
+                inputs.append(str(self.proof()))
             return [*inputs, str(self.paths.experiment())]
 
         return of
+
+    @cached_property
+    def needs_proof(self) -> bool:
+        """Whether jobs may meet a GPU. Snakemake chooses its executor after it reads the rules."""
+        return self.config.device != "cpu" and (self.on_a_cluster() or bool(visible_cards()))
+
+    def proof(self) -> Path:
+        return self.paths.log("check", ".txt")
 
     def present_moment(self, job: Wildcards) -> list[str]:
         """The input of experiment.json, which is in the plan only if some step is outdated."""
@@ -152,14 +156,3 @@ class Plan:
             for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
             if name not in self.products
         }
-
-    def training_minutes(self, job: Wildcards, megabytes: float, attempt: int) -> int:
-        """A generous guess from the work to do. A job that runs out resumes with twice as much."""
-        settings = self.config.settings(job.dataset, job.model)
-        passes = settings.epochs * max(1, 469 / settings.batch_size) * (1 + settings.has_critic)
-        return self.minutes(passes * megabytes / 1500, attempt)
-
-    def minutes(self, on_a_gpu: float, attempt: int) -> int:
-        """At most a day, which is a common limit."""
-        needed = 10 + on_a_gpu * (1 if self.gpus else 30)
-        return min(math.ceil(needed) * int(2 ** (attempt - 1)), 24 * 60)

@@ -58,17 +58,18 @@ class Step:
     def restore(self, version: Version) -> None:
         store.restore(version, self.outputs.values(), copy=self.is_copied)
 
-    def run(self, paths: Paths) -> None:
-        """The job: bring back the files if they were ever made, and else make them."""
+    def run(self, paths: Paths) -> bool:
+        """The job: bring back the files if they were ever made. Else make them, and say so."""
         ledger = Ledger(paths)
         version = ledger.version(self)
         if self.is_stored and version and version.is_whole():
             self.restore(version)
             print(f"Brought back from {version.folder}")
-        else:
-            fingerprint = self.fingerprint(ledger)
-            self.make()
-            self.save(fingerprint)
+            return False
+        fingerprint = self.fingerprint(ledger)
+        self.make()
+        self.save(fingerprint)
+        return True
 
 
 class Ledger:

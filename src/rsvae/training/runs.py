@@ -4,27 +4,23 @@ import csv
 import io
 import json
 import sys
-import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
-import numpy as np
-import safetensors.torch
 import torch
-from torch import Tensor
 
-from rsvae import __version__
-from rsvae.base import files, pixels, runtime
+from rsvae.base import files, locks, pixels, runtime
 from rsvae.base.errors import InputError
 from rsvae.base.fingerprints import Fingerprint
-from rsvae.base.progress import progress
 from rsvae.base.reach import reach
 from rsvae.experiment import records
 from rsvae.experiment.paths import RECORD, TRACE, WEIGHTS
 from rsvae.experiment.settings import Settings
-from rsvae.training import checkpoints, traces
+from rsvae.training import checkpoints, graph_proofs, traces
 from rsvae.training.loop import Diverged, Training
+from rsvae.training.resuming import provenance, save_tensors, summary, train_with_checkpoints
 
 
 def train(
@@ -37,7 +33,7 @@ def train(
     overwrite: bool = False,
     record_divergence: bool = False,
     cuda_graphs: bool | str = "auto",
-    checkpoint_seconds: float = 5,
+    checkpoint_seconds: float = 300,
 ) -> None:
     """Train into the folder `run`, going on from any checkpoint that fits."""
     chosen = runtime.prepare(device)
@@ -45,13 +41,10 @@ def train(
     code = reach(*records.training_code(settings, images.shape[1:]))
     fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)
-    training = Training(settings, *tensors, chosen, cuda_graphs=cuda_graphs is True)
+    graphed = graph_proofs.decide(cuda_graphs, graph_proofs.kind_of(settings, code), chosen)
+    training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
     run.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(run / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"another process is training in {run}") from None
-    with lock:
+    with _sole_writer(run) as require_lease:
         if _is_finished(run, settings, fingerprint, overwrite):
             print(f"{run}: already trained", file=sys.stderr)
             return
@@ -68,14 +61,35 @@ def train(
             "data_sha256": data_sha256,
         }
         try:
-            record |= _train_with_checkpoints(training, run, key, checkpoint_seconds)
+            record |= train_with_checkpoints(training, run, key, checkpoint_seconds, require_lease)
             if not traces.is_traced(training.epoch):
                 training.trace.append(training.measure())
         except Diverged as divergence:
             if not record_divergence:
                 raise
-            record |= _provenance(training) | {"diverged_epoch": divergence.epoch}
+            record |= provenance(training) | {"diverged_epoch": divergence.epoch}
+        require_lease()
         _write_results(training, run, record | {"code": code})
+
+
+@contextmanager
+def _sole_writer(run: Path) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before each write: a job that was suspended may have lost the run."""
+    lease, refusal = (
+        locks.lease(run / ".lease"),
+        InputError(f"another process is training in {run}"),
+    )
+
+    def require_lease() -> None:
+        if lease.compromise:
+            raise refusal
+
+    try:
+        held = lease.acquire()
+    except filelock.Timeout:
+        raise refusal from None
+    with held:
+        yield require_lease
 
 
 def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwrite: bool) -> bool:
@@ -105,54 +119,6 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
     return False
 
 
-def _train_with_checkpoints(
-    training: Training, run: Path, key: str, interval: float
-) -> dict[str, Any]:
-    """Returns the provenance of the last epoch, which may have been trained long ago."""
-    last_epoch, provenance, superseded = training.settings.epochs, _provenance(training), None
-    if usable := checkpoints.saved(run, key, last_epoch):
-        state = _restore(training, usable[-1])
-        print(f"{run}: resuming after epoch {training.epoch}", file=sys.stderr)
-        if training.epoch == last_epoch:
-            return dict(state.get("provenance", provenance))
-        # The end of a shorter run stays, so that going back to it costs nothing.
-        superseded = None if state.get("final", True) else usable[-1]
-    saved_at = -float("inf")
-    with progress(f"{run}: epoch", last_epoch, training.epoch) as report:
-        for epoch in training.epochs():
-            if epoch == last_epoch or time.monotonic() - saved_at >= interval:
-                current = checkpoints.path_of(run, key, epoch)
-                state = {"seconds": training.seconds, "trace": training.trace}
-                state |= {"final": epoch == last_epoch, "provenance": provenance}
-                _save(training.learner.snapshot(), current, {"state": json.dumps(state)})
-                if superseded:
-                    superseded.unlink()
-                superseded, saved_at = current, time.monotonic()
-            report(epoch, _summary(training.trace[-1]))
-    return provenance
-
-
-def _provenance(training: Training) -> dict[str, Any]:
-    device = training.learner.device
-    return {
-        "versions": {"rsvae": __version__, "torch": torch.__version__, "numpy": np.__version__},
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-        "threads": torch.get_num_threads(),
-    }
-
-
-def _restore(training: Training, path: Path) -> dict[str, Any]:
-    try:
-        with safetensors.safe_open(path, "pt") as checkpoint:
-            state: dict[str, Any] = json.loads(checkpoint.metadata()["state"])
-        training.learner.restore(safetensors.torch.load_file(path))
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is damaged: delete it to train again without it") from error
-    training.epoch = checkpoints.epoch_of(path)
-    training.seconds, training.trace = state["seconds"], state["trace"]
-    return state
-
-
 def _write_results(training: Training, run: Path, record: records.Record) -> None:
     table = io.StringIO()
     writer = csv.DictWriter(table, traces.COLUMNS, lineterminator="\n")
@@ -167,18 +133,5 @@ def _write_results(training: Training, run: Path, record: records.Record) -> Non
             files.write(run / WEIGHTS, b"")
             print(f"{run}: diverged in epoch {record['diverged_epoch']}", file=sys.stderr)
         else:
-            _save(training.learner.kept.state_dict(), run / WEIGHTS)
-            print(f"{run}: epoch {training.epoch}  {_summary(training.trace[-1])}", file=sys.stderr)
-
-
-def _summary(row: traces.Row) -> str:
-    return "test error {reconstruction:.2f}, RS {rs:.4f}".format(**row) if "rs" in row else ""
-
-
-def _save(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
-    # Copies, because the format takes neither channels-last nor tied weights.
-    plain = {
-        name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in tensors.items()
-    }
-    files.write(path, safetensors.torch.save(plain, metadata))
+            save_tensors(training.learner.kept.state_dict(), run / WEIGHTS)
+            print(f"{run}: epoch {training.epoch}  {summary(training.trace[-1])}", file=sys.stderr)

@@ -1,0 +1,127 @@
+"""Training that can be stopped at any moment, and goes on from its last whole epoch."""
+
+import json
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from rsvae import __version__
+from rsvae.base import files
+from rsvae.base.errors import InputError
+from rsvae.base.progress import progress
+from rsvae.training import checkpoints, traces
+from rsvae.training.loop import Training
+
+
+class Moment(NamedTuple):
+    """The end of an epoch, held in memory, since a signal comes in the middle of the next."""
+
+    epoch: int
+    tensors: dict[str, Tensor]
+    state: dict[str, Any]
+
+
+def train_with_checkpoints(
+    training: Training, run: Path, key: str, interval: float, before_writing: Callable[[], None]
+) -> dict[str, Any]:
+    """Returns the provenance of the last epoch, which may have been trained long ago."""
+    last_epoch, origin, superseded = training.settings.epochs, provenance(training), None
+    if usable := checkpoints.saved(run, key, last_epoch):
+        state = _restore(training, usable[-1])
+        print(f"{run}: resuming after epoch {training.epoch}", file=sys.stderr)
+        if training.epoch == last_epoch:
+            return dict(state.get("provenance", origin))
+        # The end of a shorter run stays, so that going back to it costs nothing.
+        superseded = None if state.get("final", True) else usable[-1]
+
+    def write(moment: Moment) -> None:
+        nonlocal superseded
+        before_writing()
+        path = checkpoints.path_of(run, key, moment.epoch)
+        save_tensors(moment.tensors, path, {"state": json.dumps(moment.state)})
+        if superseded and superseded != path:
+            superseded.unlink(missing_ok=True)
+        superseded = path
+
+    unwritten, written_at = None, -float("inf")
+    with _stopping_once(), progress(f"{run}: epoch", last_epoch, training.epoch) as report:
+        try:
+            for epoch in training.epochs():
+                state = {"seconds": training.seconds, "trace": [*training.trace]}
+                state |= {"final": epoch == last_epoch, "provenance": origin}
+                tensors = {name: t.clone() for name, t in training.learner.snapshot().items()}
+                unwritten = Moment(epoch, tensors, state)
+                if epoch == last_epoch or time.monotonic() - written_at >= interval:
+                    write(unwritten)
+                    unwritten, written_at = None, time.monotonic()
+                report(epoch, summary(training.trace[-1]))
+        finally:
+            if unwritten:
+                write(unwritten)
+    return origin
+
+
+def provenance(training: Training) -> dict[str, Any]:
+    device = training.learner.device
+    return {
+        "versions": {"rsvae": __version__, "torch": torch.__version__, "numpy": np.__version__},
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "threads": torch.get_num_threads(),
+    }
+
+
+def summary(row: traces.Row) -> str:
+    return "test error {reconstruction:.2f}, RS {rs:.4f}".format(**row) if "rs" in row else ""
+
+
+def save_tensors(
+    tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None
+) -> None:
+    # Copies, because the format takes neither channels-last nor tied weights.
+    plain = {
+        name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
+    }
+    files.write(path, safetensors.torch.save(plain, metadata))
+
+
+@contextmanager
+def _stopping_once() -> Iterator[None]:
+    """SIGTERM and Ctrl-C end training by an exception. A second one must not cut its checkpoint."""
+    # Python lets only the main thread handle signals.
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()
+
+    def stop(number: int, _: object) -> None:
+        for each in numbers:
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _restore(training: Training, path: Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as checkpoint:
+            state: dict[str, Any] = json.loads(checkpoint.metadata()["state"])
+        training.learner.restore(safetensors.torch.load_file(path))
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged: delete it to train again without it") from error
+    training.epoch = checkpoints.epoch_of(path)
+    training.seconds, training.trace = state["seconds"], state["trace"]
+    return state
