@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-# Rates beyond exp(±LOG_RATE) act alike on every tabulated length, so the end nodes take their mass.
+# Rates beyond exp(±LOG_RATE) act alike on every length in reach, so the end nodes take their mass.
 LOG_RATE = 100
 STEP = 0.25
 CHUNK = 2**18

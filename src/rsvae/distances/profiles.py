@@ -1,7 +1,7 @@
 """The scalar functions behind the kernels, each of a squared length q and with its derivative.
 
 A profile is named by a string and a list of numbers, because those can pass through a torch
-operator. Inside the operator, building and caching a table is hidden from `torch.compile`.
+operator. Inside the operator, building and caching an interpolant is hidden from `torch.compile`.
 """
 
 import math
@@ -12,8 +12,8 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
+from .interpolant import Interpolant
 from .mixtures import matern_mixture, power_mixture
-from .table import Table
 
 Profile = Callable[[Tensor], tuple[Tensor, Tensor]]
 Named = tuple[str, list[float]]
@@ -39,15 +39,15 @@ def power(points: int, dim: int, beta: float) -> Profile:
 
 
 def matern(points: int, dim: int, s: float, projection_dim: float) -> Profile:
-    return _matern_table(dim, s, int(projection_dim), to_normal=False)
+    return _matern_interpolant(dim, s, int(projection_dim), to_normal=False)
 
 
 def matern_to_normal(points: int, dim: int, s: float, projection_dim: float) -> Profile:
-    return _matern_table(dim, s, int(projection_dim), to_normal=True)
+    return _matern_interpolant(dim, s, int(projection_dim), to_normal=True)
 
 
 def exact_to_normal(points: int, dim: int, beta: float) -> Profile:
-    return _power_table(dim, beta)
+    return _power_interpolant(dim, beta)
 
 
 def paper_to_normal(points: int, dim: int, beta: float) -> Profile:
@@ -95,20 +95,20 @@ def lookup(name: str, parameters: list[float], points: int, dim: int) -> Profile
 
 
 @lru_cache(maxsize=64)
-def _power_table(dim: int, beta: float) -> Table:
-    with torch.inference_mode(False):  # A cached table outlives the mode it was first asked in.
-        return Table(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
+def _power_interpolant(dim: int, beta: float) -> Interpolant:
+    with torch.inference_mode(False):  # The cache outlives the mode of its first caller.
+        return Interpolant(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
 
 
 @lru_cache(maxsize=64)
-def _matern_table(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Table:
+def _matern_interpolant(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Interpolant:
     if projection_dim > dim:
         raise ValueError(f"projection_dim = {projection_dim} exceeds the dimension, {dim}")
     with torch.inference_mode(False):
         mixture = matern_mixture(s, projection_dim, dim)
         if to_normal:
-            return Table(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
-        return Table(mixture.between_points, cusp=True, degree=5)
+            return Interpolant(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
+        return Interpolant(mixture.between_points, cusp=True, degree=5)
 
 
 def _gamma_ratio(dim: int) -> float:

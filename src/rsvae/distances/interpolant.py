@@ -1,4 +1,4 @@
-"""A smooth table of a positive function of a squared length."""
+"""A smooth interpolant of a positive function of a squared length."""
 
 import math
 from collections.abc import Callable
@@ -9,13 +9,13 @@ from torch import Tensor
 
 # A power of two, so that dividing by it is exact in float32.
 STEP = 0.25
-# log(q) is tabulated in [-REACH, REACH]: lengths from 1e-14 to 1e14.
+# log(q) is interpolated in [-REACH, REACH]: lengths from 1e-14 to 1e14.
 REACH = 64
-# A function that is smooth at zero is tabulated in log(q + exp(SHIFT)), which reaches q = 0.
+# A function that is smooth at zero is interpolated in log(q + exp(SHIFT)), which reaches q = 0.
 SHIFT = -8
 
 
-class Table:
+class Interpolant:
     """log f(q) as a piecewise polynomial in log q, continued as a power law.
 
     Every kernel here is close to a power law at both ends, the cusp at zero included, so in these
