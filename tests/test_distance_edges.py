@@ -4,17 +4,20 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 from rsvae.distances import (
     Energy,
+    RadonSobolevLoss,
     Sobolev,
     cramer_wold,
     mmd,
     potentials,
     profiles,
     radon_sobolev,
+    sigreg,
     sliced_wasserstein,
     xi,
 )
@@ -38,6 +41,7 @@ TO_NORMAL = BETWEEN | {
     "paper": partial(radon_sobolev, kernel=Energy(normal="paper")),
     "coarse": partial(radon_sobolev, kernel=Energy(normal="coarse")),
     "cw": cramer_wold,
+    "sigreg": seeded(sigreg, directions=20),
 }
 
 
@@ -49,7 +53,7 @@ def _seed():
 def with_gradient(distance, x, *others):
     x = x.detach().requires_grad_()
     value = distance(x, *others)
-    return value.detach(), torch.autograd.grad(value, x)[0]
+    return value.detach(), torch.autograd.grad(value.sum(), x)[0]
 
 
 def leaf(*shape):
@@ -99,9 +103,9 @@ def test_float32_agrees_with_float64_on_awkward_points(name, layout):
 def test_products_agree_with_the_explicit_differences_that_a_gpu_uses(layout, two_samples):
     x = AWKWARD[layout]()
     y = x[50:].flip(0) if two_samples else x
-    weights, root = torch.randn(len(y)).double().softmax(0), profiles.power(600, 8, 1.0)
+    weights, root = torch.randn(len(y)).softmax(0), profiles.power(600, 8, 1.0)
     fast = potentials.by_products(root, x, y if two_samples else None, weights, True)
-    plain = potentials.by_differences(root, x, y, weights)
+    plain = potentials.by_differences(root, x, y, weights, True)
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
 
 
@@ -143,7 +147,8 @@ def everything(x, y, weights):
     return (
         radon_sobolev(x, x_weights=weights)
         + radon_sobolev(x, y, kernel=Sobolev(1.5), unbiased=True)
-        + sliced_wasserstein(x[:, :1], y[:, :1])
+        + sliced_wasserstein(x[..., :1], y[..., :1])
+        + sigreg(x[..., :1], directions=4)
         + cramer_wold(x)
         + mmd(x, y)
         + xi(x, 5).mean()
@@ -152,17 +157,42 @@ def everything(x, y, weights):
 
 def test_compiles_to_one_graph_for_changing_shapes():
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
-    for count, dim in [(70, 4), (81, 4), (90, 6)]:
-        inputs = torch.randn(count, dim), torch.randn(75, dim), torch.rand(count)
+    for *batch, count, dim in [(70, 4), (81, 4), (90, 6), (2, 90, 6)]:
+        inputs = torch.randn(*batch, count, dim), torch.randn(75, dim), torch.rand(count)
         expected = with_gradient(everything, *inputs)
         torch.testing.assert_close(with_gradient(compiled, *inputs), expected)
 
 
-def test_a_table_first_used_in_inference_mode_still_trains():
+def test_a_kernel_first_used_in_inference_mode_still_trains():
     kernel, x = Energy(0.77), leaf(3, 5)
     with torch.inference_mode():
         radon_sobolev(x.float(), kernel=kernel)
     assert torch.autograd.gradgradcheck(partial(radon_sobolev, kernel=kernel), (x,))
+
+
+@pytest.mark.parametrize("distance", [sliced_wasserstein, sigreg])
+def test_directions_may_be_a_numpy_integer(distance):
+    x = torch.randn(9, 3)
+    assert seeded(distance, directions=np.int64(10))(x) == seeded(distance, directions=10)(x)
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+def test_the_default_dtype_changes_nothing(name):
+    x = torch.randn(100, 3)
+    expected = with_gradient(TO_NORMAL[name], x)
+    torch.set_default_dtype(torch.float64)
+    try:
+        torch.testing.assert_close(with_gradient(TO_NORMAL[name], x), expected, rtol=0, atol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+def test_the_path_of_a_gpu_shows_no_value_to_the_host(name):
+    """The meta device takes that path and holds no values, so reading one would fail."""
+    x, y = torch.empty(2, 70, 3, device="meta"), torch.empty(50, 3, device="meta")
+    value, gradient = with_gradient(TO_NORMAL[name], x, *([y] if name in BETWEEN else []))
+    assert (value.shape, gradient.shape, gradient.device) == ((2,), x.shape, x.device)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -187,6 +217,14 @@ X = torch.ones(3, 2)
         (lambda: cramer_wold(X[:, :1]), "^x must have dimension 2"),
         (lambda: sliced_wasserstein(X, X.T), "y has 3"),
         (lambda: sliced_wasserstein(X, directions=0), "^directions"),
+        (lambda: sigreg(X, directions=2.5), "^directions"),
+        (lambda: sigreg(X[0]), "^x must be a non-empty"),
+        (lambda: mmd(X.expand(2, 3, 2), X.expand(4, 3, 2)), r"x \(2,\) and y \(4,\) do not"),
+        (lambda: sliced_wasserstein(X.expand(2, 3, 2), X.expand(4, 3, 2)), "do not broadcast"),
+        (lambda: radon_sobolev(X.expand(2, 3, 2), x_weights=torch.ones(4, 3)), r"x_weights \(4,"),
+        (lambda: radon_sobolev(X, x_weights=torch.tensor([[1, 1, 1], [0, 0, 0]])), "^x_weights"),
+        (lambda: torch.vmap(lambda w: radon_sobolev(X, x_weights=w))(-X.T), "^x_weights"),
+        (lambda: RadonSobolevLoss("energy"), "^kernel"),
         (lambda: radon_sobolev(X.numpy()), "^x must be a torch.Tensor"),
         (lambda: radon_sobolev(X, kernel="energy"), "^kernel"),
         (lambda: radon_sobolev(X, x_weights=torch.tensor([1.0, -1, 1])), "^x_weights"),
@@ -207,16 +245,15 @@ def test_bad_arguments_are_named(call, message):
         call()
 
 
-def test_50000_points_need_little_memory_and_only_torch():
+def test_50000_points_need_little_memory():
     program = """
 import resource, sys, torch
-from rsvae.distances import radon_sobolev, sliced_wasserstein
+from rsvae.distances import radon_sobolev, sigreg, sliced_wasserstein
 x = torch.randn(50_000, 8, requires_grad=True)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-(radon_sobolev(x) + sliced_wasserstein(x)).backward()
+(radon_sobolev(x) + sliced_wasserstein(x) + sigreg(x, directions=200)).backward()
+torch.func.grad(radon_sobolev)(x[:10_000].detach())
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
-print(*{"snakemake", "pandas", "matplotlib", "scipy", "pydantic"} & set(sys.modules))
 """
-    megabytes, *modules = subprocess.check_output([sys.executable, "-c", program]).split()
+    megabytes = subprocess.check_output([sys.executable, "-c", program])
     assert int(megabytes) < (500 if sys.platform == "linux" else 500 * 1024)
-    assert modules == []

@@ -123,10 +123,6 @@ def test_sliced_definition_of_h1_by_monte_carlo():
 def test_the_unbiased_form_has_mean_zero_on_normal_samples(kernel):
     torch.manual_seed(0)
     weights = torch.rand(10)
-    values = torch.stack(
-        [
-            radon_sobolev(x, kernel=kernel, x_weights=weights, unbiased=True)
-            for x in torch.randn(400, 10, DIM)
-        ]
-    )
+    x = torch.randn(400, 10, DIM)
+    values = radon_sobolev(x, kernel=kernel, x_weights=weights, unbiased=True)
     assert abs(values.mean()) < 4 * values.std() / math.sqrt(len(values))

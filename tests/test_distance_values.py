@@ -10,7 +10,16 @@ import torch
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from rsvae.distances import Energy, Sobolev, cramer_wold, mmd, radon_sobolev, sliced_wasserstein, xi
+from rsvae.distances import (
+    Energy,
+    Sobolev,
+    cramer_wold,
+    mmd,
+    radon_sobolev,
+    sigreg,
+    sliced_wasserstein,
+    xi,
+)
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-7}
@@ -132,6 +141,16 @@ def test_energy_is_half_of_dcor(beta, unbiased):
     assert ours.item() == pytest.approx(peer / 2, abs=1e-10)
 
 
+@pytest.mark.parametrize(("columns", "statistic", "digits"), [(4, 1.203397, 6), (1, 0.4650295, 7)])
+def test_the_normality_statistics_of_r_energy_on_iris(columns, statistic, digits):
+    """R's `energy` package whitens by the sample covariance, and reports 2K times the distance."""
+    x = torch.tensor(REFERENCE["iris_setosa"]["rows"], dtype=torch.float64)[:, :columns]
+    centred = x - x.mean(0)
+    root = torch.linalg.cholesky(centred.T @ centred / (len(x) - 1))
+    whitened = centred @ root.inverse().T
+    assert round(2 * len(x) * radon_sobolev(whitened).item(), digits) == statistic
+
+
 @pytest.mark.parametrize("sizes", [(300, 300), (300, 170), (1, 7)])
 def test_sliced_wasserstein_is_the_square_of_pot(sizes):
     import ot
@@ -153,3 +172,30 @@ def test_mmd_equals_its_definition():
     x, y = normal(90, 3), 2 * normal(80, 3, seed=1)
     own = [kernel(points, points)[~np.eye(len(points), dtype=bool)].mean() for points in (x, y)]
     assert mmd(x, y).item() == pytest.approx(sum(own) - 2 * kernel(x, y).mean(), abs=1e-10)
+
+
+@DTYPES
+@pytest.mark.parametrize(("count", "dim"), [(1, 3), (300, 1), (700, 16), (40, 1024)])
+def test_sigreg_equals_its_definition(count, dim, dtype):
+    x = (1.1 * normal(count, dim) + 0.1).to(dtype).requires_grad_()
+    axes = torch.randn(100, dim, generator=torch.Generator().manual_seed(3)).double()
+    projections = x.double() @ (axes / axes.norm(dim=1, keepdim=True)).T
+    t = torch.linspace(0, 3, 17, dtype=torch.float64)
+    empirical, gaussian = torch.exp(1j * t * projections[..., None]).mean(0), torch.exp(-t * t / 2)
+    expected = count * 2 * torch.trapezoid((empirical - gaussian).abs() ** 2 * gaussian, t).mean()
+    ours = sigreg(x, directions=100, generator=torch.Generator().manual_seed(3))
+    assert ours.item() == pytest.approx(expected.item(), abs=TOLERANCE[dtype])
+    torch.testing.assert_close(torch.autograd.grad(ours, x), torch.autograd.grad(expected, x))
+
+
+def test_sigreg_on_the_line_is_near_the_closed_form_of_epps_and_pulley():
+    x = 0.5 * normal(200, 1) + 1
+    pairs, singles = np.exp(-(cdist(x, x) ** 2) / 2).mean(), np.exp(-(x.numpy() ** 2) / 4).mean()
+    integral = math.sqrt(2 * math.pi) * (pairs - math.sqrt(2) * singles + 1 / math.sqrt(3))
+    assert sigreg(x, directions=1).item() == pytest.approx(len(x) * integral, rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [4, 64])
+def test_sigreg_of_normal_samples_has_the_same_mean_at_every_size(count):
+    values = sigreg(normal(4000, count, 1), directions=1)
+    assert abs(values.mean() - 1.05) < 4 * values.std() / math.sqrt(len(values))

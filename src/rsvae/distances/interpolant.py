@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache, wraps
+from typing import ParamSpec, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +14,20 @@ STEP = 0.25
 REACH = 64
 # A function that is smooth at zero is interpolated in log(q + exp(SHIFT)), which reaches q = 0.
 SHIFT = -8
+
+Arguments = ParamSpec("Arguments")
+Built = TypeVar("Built")
+
+
+def built_once(build: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+    """Cache tensors for all callers: those made in inference mode or torch.func would not last."""
+
+    @wraps(build)
+    def as_ordinary_tensors(*arguments: Arguments.args, **options: Arguments.kwargs) -> Built:
+        with torch.inference_mode(False), torch._C._DisableFuncTorch():
+            return build(*arguments, **options)
+
+    return cast(Callable[Arguments, Built], lru_cache(maxsize=64)(as_ordinary_tensors))
 
 
 class Interpolant:
@@ -36,7 +51,7 @@ class Interpolant:
         lines = pieces.new_zeros(degree + 1, 2)
         lines[1] = torch.stack([logs[0, -1] - logs[0, 0], logs[-1, -1] - logs[-1, 0]])
         lines[0] = torch.stack([logs[0, 0] - lines[1, 0], logs[-1, -1]])
-        self._coefficients = cache(torch.cat([lines[:, :1], pieces, lines[:, 1:]], dim=1).to)
+        self._coefficients = built_once(torch.cat([lines[:, :1], pieces, lines[:, 1:]], dim=1).to)
 
     def __call__(self, squares: Tensor) -> tuple[Tensor, Tensor]:
         """f and its derivative."""

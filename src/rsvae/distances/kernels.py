@@ -72,6 +72,11 @@ Kernel = Energy | Sobolev
 ENERGY = Energy()
 
 
+def check_kernel(kernel: Kernel) -> None:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must be Energy(...) or Sobolev(...), not {kernel!r}")
+
+
 def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
     """Squared distance from a Dirac mass at radius `a` to N(0, I) in `dim` dimensions.
 
@@ -80,6 +85,7 @@ def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
     >>> round(xi(0.0, 1).item(), 6)  # (√2 − 1) / √π
     0.233695
     """
+    check_kernel(kernel)
     if dim < 1 or dim % 1:
         raise ValueError(f"dim must be 1, 2, 3..., not {dim}")
     radii = a if isinstance(a, Tensor) else torch.tensor(a, dtype=torch.float64)

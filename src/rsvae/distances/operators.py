@@ -1,61 +1,147 @@
-"""Turn a function that computes its own gradient into a torch operator."""
+"""Make a function that computes its own gradient work with autograd, torch.func and compile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+
+# A value, then its gradient in each tensor, or None where that is not wanted.
+Results = tuple[Tensor, *tuple[Tensor | None, ...]]
 
 
 def define(
-    schema: str,
-    compute: Callable[..., Any],
-    shapes: Callable[..., Any],
-    backward: Callable[..., Any],
+    name: str, compute: Callable[..., Results], tensors: dict[str, int], options: str = ""
 ) -> Callable[..., Tensor]:
-    """Register `compute`, whose first result is a value and whose others serve its gradient.
+    """A differentiable function of `(*tensors, *options)` with one value for each sample.
 
-    `backward(ctx, outer)` finds the tensors among the arguments, then those other results, in
-    `ctx.saved_tensors`, and the remaining arguments in `ctx.options`. To `torch.compile` the
-    operator is one opaque node, so `compute` may branch on values and call NumPy.
+    `tensors` says how many last dimensions of each tensor belong to one sample. The dimensions
+    before them are the batch, and must be the same in all. `options` is in torch's schema syntax.
+
+    `compute(*tensors, *options, wanted, plain)` returns the values in float64, then the gradient
+    in each tensor that is `wanted`. It may branch on values and write in place, unless `plain` is
+    true: then it keeps to operations that torch can differentiate and vectorise.
     """
-    name, signature = schema.split("(", maxsplit=1)
-    qualified = f"rsvae::{name}"
-
-    def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        tensors = [item for item in inputs if item is None or isinstance(item, Tensor)]
-        ctx.save_for_backward(*tensors, *output[1:])
-        ctx.mark_non_differentiable(*output[1:])
-        ctx.set_materialize_grads(False)
-        ctx.options = inputs[len(tensors) :]
+    rules = _Rules(compute, list(tensors.values()))
 
     class Eager(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = compute(*inputs)
-            save(ctx, inputs, output)
-            return output
+        def forward(*inputs: Any) -> Results:
+            return compute(*inputs, False)
+
+        setup_context = staticmethod(rules.save)
 
         @staticmethod
         def backward(ctx: Any, *outer: Tensor | None) -> Any:
-            if outer[0] is None:
-                return (None,) * len(ctx.needs_input_grad)
-            return backward(ctx, outer[0])
+            return rules.backward(Eager.apply, ctx, *outer)
 
-    torch.library.define(qualified, f"({signature}")
-    torch.library.impl(qualified, "default", compute)
-    torch.library.register_fake(qualified, shapes)
-    torch.library.register_autograd(qualified, Eager.backward, setup_context=save)
+        @staticmethod
+        def vmap(info: Any, in_dims: Any, *inputs: Any) -> Any:
+            return rules.vmap(Eager.apply, info, in_dims, *inputs)
+
+    # To torch.compile an operator is one opaque node. Elsewhere its dispatch only adds time.
+    qualified = f"rsvae::{name}"
+    arguments = [f"Tensor {tensor}" for tensor in tensors] + [options, "bool[] wanted"]
+    returned = ", ".join(["Tensor"] * (1 + len(tensors)))
+    torch.library.define(qualified, f"({', '.join(filter(None, arguments))}) -> ({returned})")
     operator = getattr(torch.ops.rsvae, name).default
+    torch.library.impl(qualified, "default", rules.as_operator)
+    torch.library.register_fake(qualified, rules.shapes)
+    torch.library.register_vmap(qualified, partial(rules.vmap, operator))
+    torch.library.register_autograd(
+        qualified, partial(rules.backward, operator), setup_context=rules.save
+    )
 
-    def value(*inputs: Any) -> Tensor:
-        # Going through the dispatcher would add a quarter to the time of a batch.
-        outputs = operator(*inputs) if torch.compiler.is_compiling() else Eager.apply(*inputs)
-        first: Tensor = outputs[0]
-        return first
+    def values(*inputs: Any) -> Tensor:
+        wanted = [_needs_gradient(tensor) for tensor in inputs[: len(tensors)]]
+        if forward_ad._current_level >= 0:
+            # Forward mode. A rule of our own for it would give zeros in jacfwd(jacfwd(f)),
+            # because torch does not differentiate such rules.
+            return compute(*inputs, [False] * len(tensors), True)[0]
+        call = operator if torch.compiler.is_compiling() else Eager.apply
+        result: Tensor = call(*inputs, wanted)[0]
+        return result
 
-    return value
+    return values
 
 
-def needs_gradient(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+class _Rules:
+    """What torch asks of a function. In each method, `inputs` is (*tensors, *options, wanted)."""
+
+    def __init__(self, compute: Callable[..., Results], sample_dims: list[int]) -> None:
+        self.compute, self.sample_dims, self.count = compute, sample_dims, len(sample_dims)
+
+    def as_operator(self, *inputs: Any) -> tuple[Tensor, ...]:
+        """An operator cannot return None, and its results must be laid out as `shapes` says."""
+        results = self.compute(*inputs, False)
+        return tuple(inputs[0].new_empty(0) if r is None else r.contiguous() for r in results)
+
+    def shapes(self, *inputs: Any) -> tuple[Tensor, ...]:
+        first = inputs[0]
+        gradients = (
+            tensor.new_empty(tensor.shape) if wanted else first.new_empty(0)
+            for tensor, wanted in zip(inputs, inputs[-1], strict=False)
+        )
+        return first.new_empty(first.shape[: -self.sample_dims[0]], dtype=torch.float64), *gradients
+
+    def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[: self.count], *output[1:])
+        ctx.set_materialize_grads(False)
+        *ctx.options, ctx.wanted = inputs[self.count :]
+
+    def backward(
+        self, call: Callable[..., Any], ctx: Any, outer: Tensor | None, *vectors: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        """The gradients are results too, so only a second derivative sends `vectors` to them."""
+        saved = ctx.saved_tensors
+        tensors, gradients = saved[: self.count], saved[self.count :]
+        needed = [index for index in range(self.count) if ctx.needs_input_grad[index]]
+        results: dict[int, Tensor] = {}
+        if outer is not None:
+            if not all(ctx.wanted[index] for index in needed):
+                # Inside one transform, a tensor does not show that another needs its gradient.
+                _, *gradients = call(*tensors, *ctx.options, self._flags(needed))
+            for index in needed:
+                factor = outer[(..., *[None] * self.sample_dims[index])]
+                results[index] = gradients[index] * factor.to(gradients[index].dtype)
+        if given := {index: vector for index, vector in enumerate(vectors) if vector is not None}:
+            for index, product in self._hessian_times(given, tensors, ctx.options, needed).items():
+                results[index] = results[index] + product if index in results else product
+        return tuple(results.get(index) for index in range(len(ctx.needs_input_grad)))
+
+    def vmap(self, call: Callable[..., Any], info: Any, in_dims: Any, *inputs: Any) -> Any:
+        """The mapped dimension becomes the first of the batch."""
+        tensors = [
+            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+            for tensor, dim in zip(inputs[: self.count], in_dims, strict=False)
+        ]
+        *options, asked = inputs[self.count :]
+        wanted = [flag or _needs_gradient(t) for flag, t in zip(asked, tensors, strict=True)]
+        return call(*tensors, *options, wanted), (0, *(0 if flag else None for flag in wanted))
+
+    def _hessian_times(
+        self,
+        vectors: dict[int, Tensor],
+        tensors: Sequence[Tensor],
+        options: list[Any],
+        needed: list[int],
+    ) -> dict[int, Tensor]:
+        """The `needed` parts of the Hessian times `vectors`, each by its tensor's index."""
+
+        def gradients(varied: dict[int, Tensor]) -> dict[int, Tensor | None]:
+            arguments = [varied.get(index, tensor) for index, tensor in enumerate(tensors)]
+            _, *results = self.compute(*arguments, *options, self._flags([*vectors]), True)
+            return {index: results[index] for index in vectors}
+
+        pull_back = torch.func.vjp(gradients, {index: tensors[index] for index in needed})[1]
+        products: dict[int, Tensor] = pull_back(vectors)[0]
+        return products
+
+    def _flags(self, indices: list[int]) -> list[bool]:
+        return [index in indices for index in range(self.count)]
+
+
+def _needs_gradient(tensor: Tensor) -> bool:
+    return tensor.requires_grad and torch.is_grad_enabled()

@@ -1,100 +1,104 @@
-"""Means of a profile over all pairs of points, and the squared distance that they make."""
+"""Means of a profile over all pairs of points, and the squared distance that they make.
 
-from typing import Any
+Points have shape (..., K, N) and their weights (..., K). Results have shape (...), in float64.
+"""
 
 import torch
 from torch import Tensor
 
 from . import operators, potentials
 from .profiles import Named, lookup
+from .samples import common_batch
 
 # With fewer pairs than this, float32's rounding errors do not average out, and float64 is free.
 FEW_PAIRS = 64**2
 
 
 def mean_within(profile: Named, x: Tensor, weights: Tensor, *, unbiased: bool = False) -> Tensor:
-    """Σ w_k w_l g(|x_k − x_l|²) in float64; if unbiased, the mean over distinct pairs."""
-    total = _pair_sum(x, weights, None, None, *profile, operators.needs_gradient(x), False)
-    return total / (1 - weights @ weights) if unbiased else total
+    """Σ w_k w_l g(|x_k − x_l|²); if unbiased, the mean over distinct pairs."""
+    total = _within(x, weights, *profile)
+    return total / (1 - weights.square().sum(-1)) if unbiased else total
+
+
+def mean_across(
+    profile: Named, x: Tensor, x_weights: Tensor, y: Tensor, y_weights: Tensor
+) -> Tensor:
+    """Σ u_k v_j g(|x_k − y_j|²), where u and v are the weights."""
+    batch = common_batch(x=x.shape[:-2], y=y.shape[:-2])
+    x, y = x.expand(*batch, -1, -1), y.expand(*batch, -1, -1)
+    return _across(x, x_weights.expand(*batch, -1), y, y_weights.expand(*batch, -1), *profile)
 
 
 def between_samples(
     profile: Named, x: Tensor, x_weights: Tensor, y: Tensor, y_weights: Tensor, *, unbiased: bool
 ) -> Tensor:
     """Equation 4: the mean of g across the samples, less half its mean within each."""
-    wanted = operators.needs_gradient(x), operators.needs_gradient(y, y_weights)
-    across = _pair_sum(x, x_weights, y, y_weights, *profile, *wanted)
+    across = mean_across(profile, x, x_weights, y, y_weights)
     within_x = mean_within(profile, x, x_weights, unbiased=unbiased)
     within_y = mean_within(profile, y, y_weights, unbiased=unbiased)
     return across - (within_x + within_y) / 2
 
 
-def _compute(
+def _compute_within(
+    x: Tensor, weights: Tensor, name: str, parameters: list[float], wanted: list[bool], plain: bool
+) -> operators.Results:
+    for_points, for_weights = wanted
+    # Each point is at both ends of its pairs, which doubles the gradients.
+    scale = 2 * weights if for_points else None
+    potential, gradient = _field((name, parameters), x, None, weights, scale, plain)
+    return (potential * weights).sum(-1), gradient, 2 * potential if for_weights else None
+
+
+def _compute_across(
     x: Tensor,
     x_weights: Tensor,
-    y: Tensor | None,
-    y_weights: Tensor | None,
+    y: Tensor,
+    y_weights: Tensor,
     name: str,
     parameters: list[float],
-    for_x: bool,
-    for_y: bool,
-    differentiable: bool = False,
-) -> tuple[Tensor, ...]:
-    """The sum, then its gradients in x, x_weights, y and y_weights."""
-    profile = lookup(name, parameters, *x.shape)
-    pairs = len(x) * len(x if y is None else y)
-    # Powers above one reach values whose float32 rounding alone is over 1e-5.
-    wide = pairs < FEW_PAIRS or (name == "power" and parameters[0] > 1)
-    dtype = torch.float64 if wide else x.dtype
-
-    def field(at: Tensor, of: Tensor | None, mass: Tensor, wanted: bool) -> tuple[Tensor, Tensor]:
-        at, of = at.to(dtype), None if of is None else of.to(dtype)
-        with torch.autocast(at.device.type, enabled=False):
-            if differentiable or not at.is_cpu:
-                return potentials.by_differences(profile, at, at if of is None else of, mass)
-            return potentials.by_products(profile, at, of, mass, wanted)
-
-    def times(gradient: Tensor, mass: Tensor) -> Tensor:
-        return (gradient * mass.to(dtype)[:, None]).to(x.dtype).contiguous()
-
-    unused = x.new_empty(0), x_weights.new_empty(0)
-    if y is None or y_weights is None:
-        potential, gradient = field(x, None, x_weights, for_x)
-        return potential @ x_weights, times(gradient, 2 * x_weights), 2 * potential, *unused
-    potential, gradient = field(x, y, y_weights, for_x)
-    results = potential @ x_weights, times(gradient, x_weights), potential
-    if not for_y:
-        return *results, *unused
-    potential, gradient = field(y, x, x_weights, True)
-    return *results, times(gradient, y_weights), potential
-
-
-def _shapes(
-    x: Tensor, x_weights: Tensor, y: Tensor, y_weights: Tensor, *options: Any
-) -> tuple[Tensor, ...]:
-    for_y = options[-1]
+    wanted: list[bool],
+    plain: bool,
+) -> operators.Results:
+    for_x, for_x_weights, for_y, for_y_weights = wanted
+    profile = name, parameters
+    at_x, x_gradient = _field(profile, x, y, y_weights, x_weights if for_x else None, plain)
+    at_y = y_gradient = None
+    if for_y or for_y_weights:
+        at_y, y_gradient = _field(profile, y, x, x_weights, y_weights if for_y else None, plain)
     return (
-        x_weights.new_empty(()),
-        x.new_empty(x.shape),
-        x_weights.new_empty(x_weights.shape),
-        x.new_empty(y.shape if for_y else 0),
-        x_weights.new_empty(y_weights.shape if for_y else 0),
+        (at_x * x_weights).sum(-1),
+        x_gradient,
+        at_x if for_x_weights else None,
+        y_gradient,
+        at_y if for_y_weights else None,
     )
 
 
-def _backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-    x, x_weights, y, y_weights, *gradients = ctx.saved_tensors
-    if torch.is_grad_enabled():  # A second derivative is wanted, so the gradients need a graph.
-        name, parameters, for_x, for_y = ctx.options
-        _, *gradients = _compute(x, x_weights, y, y_weights, name, parameters, for_x, for_y, True)
-    wanted = zip(gradients, ctx.needs_input_grad, strict=False)
-    return *(outer * gradient if needed else None for gradient, needed in wanted), *[None] * 4
+def _field(
+    named: Named, x: Tensor, y: Tensor | None, weights: Tensor, scale: Tensor | None, plain: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The potential of the weighted points y, or of x itself, at each point of x.
+
+    With `scale`, also its gradient there, times that point's scale.
+    """
+    name, parameters = named
+    profile = lookup(name, parameters, *x.shape[-2:])
+    # Powers above one reach values whose float32 rounding alone is over 1e-5.
+    large_values = name == "power" and parameters[0] > 1
+    few_pairs = x.shape[-2] * weights.shape[-1] < FEW_PAIRS
+    dtype = torch.float64 if large_values or few_pairs else x.dtype
+    method = potentials.by_products if x.is_cpu and not plain else potentials.by_differences
+    sources = None if y is None else y.to(dtype)
+    potential, gradient = method(
+        profile, x.to(dtype), sources, weights.to(dtype), scale is not None
+    )
+    if gradient is None or scale is None:
+        return potential, None
+    return potential, (gradient * scale.to(dtype).unsqueeze(-1)).to(x.dtype)
 
 
-_pair_sum = operators.define(
-    "pair_sum(Tensor x, Tensor x_weights, Tensor? y, Tensor? y_weights, str name, "
-    "float[] parameters, bool for_x, bool for_y) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
-    _compute,
-    _shapes,
-    _backward,
+_PROFILE = "str name, float[] parameters"
+_within = operators.define("within", _compute_within, {"x": 2, "weights": 1}, _PROFILE)
+_across = operators.define(
+    "across", _compute_across, {"x": 2, "x_weights": 1, "y": 2, "y_weights": 1}, _PROFILE
 )

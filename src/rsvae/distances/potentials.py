@@ -2,6 +2,8 @@
 
 Both are computed block by block in one pass, so memory grows with the points, not the pairs.
 Every g here vanishes at zero, and equal points exert no force on each other.
+
+x has shape (..., K, N), y (..., J, N) and the weights (..., J). `y=None` means x itself.
 """
 
 import torch
@@ -15,77 +17,128 @@ BLOCK = 512
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**25
 # |x|² + |y|² − 2x·y has lost two digits once it falls below this share of |x|².
 CLOSE = 1e-2
+# In fewer dimensions, BLAS is up to three times faster if each coordinate is contiguous.
+NARROW = 32
+
+Field = tuple[Tensor, Tensor | None]
 
 
 def by_differences(
-    profile: Profile, x: Tensor, y: Tensor, weights: Tensor
-) -> tuple[Tensor, Tensor]:
+    profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
+) -> Field:
     """φ and ∇φ from the definition. Differentiable, and never makes a GPU wait for the host."""
-    potentials, gradients = [], []
-    weights = weights.to(x.dtype)
-    for rows in x.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // y.numel()):
-        value, gradient = _exactly(profile, rows[:, None] - y)
-        potentials.append((value * weights).sum(1, dtype=torch.float64))
-        gradients.append((gradient * weights[:, None]).sum(1))
-    return torch.cat(potentials), torch.cat(gradients)
+    sources, weights = (x if y is None else y).unsqueeze(-3), weights.unsqueeze(-2)
+    fields: list[Field] = []
+    for rows in x.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // sources.numel(), -2):
+        differences = rows.unsqueeze(-2) - sources
+        value, slope = _at_differences(profile, differences)
+        potential = (value * weights).sum(-1, dtype=torch.float64)
+        force = (2 * slope * weights).unsqueeze(-1)
+        fields.append((potential, (differences * force).sum(-2) if with_gradient else None))
+    return _joined(fields, x.ndim - 2)
 
 
 def by_products(
     profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
-) -> tuple[Tensor, Tensor]:
-    """φ and ∇φ from matrix products, but for close pairs. `y=None` means x itself."""
-    centre = (x if y is None else y).mean(0)
+) -> Field:
+    """φ and ∇φ from matrix products, but for close pairs."""
+    shape, (count, dim), others = x.shape, x.shape[-2:], weights.shape[-1]
+    x, weights = x.reshape(-1, count, dim), weights.reshape(-1, others)
+    y = None if y is None else y.reshape(-1, others, dim)
+    # Small samples are taken together, as many as would fill one block.
+    together = max(1, BLOCK**2 // (max(count, others) * max(count, others, dim)))
+    if len(x) <= together:
+        potential, gradient = _of_samples(profile, x, y, weights, with_gradient)
+    else:
+        groups = [slice(start, start + together) for start in range(0, len(x), together)]
+        fields = [
+            _of_samples(profile, x[some], y if y is None else y[some], weights[some], with_gradient)
+            for some in groups
+        ]
+        potential, gradient = _joined(fields, 0)
+    return potential.view(shape[:-1]), None if gradient is None else gradient.view(shape)
+
+
+def _of_samples(
+    profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
+) -> Field:
+    """`by_products` for tensors with exactly one batch dimension."""
+    centre = (x if y is None else y).mean(1, keepdim=True)
     sources = _blocks(x if y is None else y, centre, weights)
-    targets = sources if y is None else _blocks(x, centre, x.new_ones(len(x)))
+    targets = sources if y is None else _blocks(x, centre, x.new_ones(x.shape[:2]))
     for index, a in enumerate(targets):
         for b in sources[index:] if y is None else sources:
             mirrored = y is None and a is not b
             _add_pairs(profile, a, b, mirrored=mirrored, with_gradient=with_gradient)
-    if len(targets) == 1:
-        return targets[0].totals(profile)
-    potentials, gradients = zip(*(block.totals(profile) for block in targets), strict=True)
-    return torch.cat(potentials), torch.cat(gradients)
+    return _joined([block.totals(profile, with_gradient) for block in targets], 1)
 
 
 class _Block:
-    """Some of a sample's points, and the sums that they gather from other blocks."""
+    """Some points of each sample, and the sums that they gather from other blocks.
+
+    Its products are in place, which autocast leaves in the precision of the points.
+    """
 
     def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
-        self.points, self.weights = points, weights.to(points.dtype)
-        # One column for each point: BLAS is four times slower when the short side comes last.
-        self.centred = points.T.clone(memory_format=torch.contiguous_format).sub_(centre[:, None])
-        norms = (self.centred * self.centred).sum(0, keepdim=True)
+        samples, count, dim = points.shape
+        self.points, self.weights = points, weights.unsqueeze(2)
+        self.centred = points - centre
+        norms = (self.centred * self.centred).sum(2, keepdim=True)
         ones = torch.ones_like(norms)
         # (−2x, |x|², 1) · (y, 1, |y|²) = |x − y|²
-        self.left = torch.cat([self.centred * -2, norms, ones])
-        self.right = torch.cat([self.centred, ones, norms])
+        self.left = torch.cat([self.centred * -2, norms, ones], 2)
+        self.right = torch.cat([self.centred, ones, norms], 2)
         self.weighted = self.right * self.weights
-        self.closeness = (CLOSE * norms[0]).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
-        self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
-        self.potential = points.new_zeros(len(points), dtype=torch.float64)
-        self.gradient = torch.zeros_like(self.centred).T
+        self.closeness = (CLOSE * norms).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
+        # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
+        if dim < NARROW:
+            self.pull = points.new_zeros(samples, dim + 2, count).mT
+        else:
+            self.pull = torch.zeros_like(self.right)
+        self.potential = points.new_zeros(samples, count, dtype=torch.float64)
+        self.close_gradient: Tensor | None = None
 
-    def add_close_pairs(self, profile: Profile, i: Tensor, source: "_Block", j: Tensor) -> None:
-        chunk = 1 + CPU_CHUNK // self.points.shape[1]
-        for rows, columns in zip(i.split(chunk), j.split(chunk), strict=True):
-            value, force = _exactly(profile, self.points[rows].double() - source.points[columns])
-            mass = source.weights[columns]
-            self.potential.index_add_(0, rows, value * mass)
-            self.gradient.index_add_(0, rows, (force * mass[:, None]).to(mass.dtype))
+    def add_close_pairs(
+        self, profile: Profile, source: "_Block", samples: Tensor, own: Tensor, theirs: Tensor
+    ) -> None:
+        """Add the effect of the source's points `theirs` on the points `own`, pair by pair."""
+        if self.close_gradient is None:
+            self.close_gradient = self.points.new_zeros(self.points.shape)
+        _, count, dim = self.points.shape
+        for sample, i, j in torch.stack([samples, own, theirs]).split(1 + CPU_CHUNK // dim, 1):
+            differences = self.points[sample, i].double() - source.points[sample, j]
+            value, slope = _at_differences(profile, differences)
+            mass, rows = source.weights[sample, j, 0], sample * count + i
+            force = differences * (2 * slope * mass).unsqueeze(1)
+            self.potential.view(-1).index_add_(0, rows, value * mass)
+            self.close_gradient.view(-1, dim).index_add_(0, rows, force.to(mass.dtype))
 
-    def totals(self, profile: Profile) -> tuple[Tensor, Tensor]:
-        force = (self.centred * self.pull[-2]).sub_(self.pull[:-2]).T
-        if not isinstance(profile, Power):
-            return self.potential, self.gradient.add_(force, alpha=2)
-        # g(q) = q · (g(q) / q), and q is linear in `right`: the pull already holds the potential.
-        self.potential += (self.left * self.pull).sum(0, dtype=torch.float64)
-        return self.potential, self.gradient.add_(force, alpha=2 * profile.exponent)
+    def add_values(self, values: Tensor, source: "_Block") -> None:
+        """Add Σ_j g_ij w_j."""
+        sums = torch.empty_like(self.weights).mT.baddbmm_(source.weights.mT, values.mT, beta=0)
+        self.potential += sums.squeeze(1)
+
+    def totals(self, profile: Profile, with_gradient: bool) -> Field:
+        factor = 2.0
+        if isinstance(profile, Power):
+            # g(q) = q · (g(q) / q), and q is linear in `right`: the pull holds the potential.
+            self.potential += (self.left * self.pull).sum(2, dtype=torch.float64)
+            factor *= profile.exponent
+        if not with_gradient:
+            return self.potential, None
+        moments, total, _ = self.pull.split_with_sizes([self.points.shape[2], 1, 1], 2)
+        gradient = self.centred.mul_(total).sub_(moments)
+        if factor != 1:
+            gradient *= factor
+        if self.close_gradient is not None:
+            gradient += self.close_gradient
+        return self.potential, gradient
 
 
 def _blocks(points: Tensor, centre: Tensor, weights: Tensor) -> list[_Block]:
-    if len(points) <= BLOCK:
+    if points.shape[1] <= BLOCK:
         return [_Block(points, centre, weights)]
-    parts = zip(points.split(BLOCK), weights.split(BLOCK), strict=True)
+    parts = zip(points.split(BLOCK, 1), weights.split(BLOCK, 1), strict=True)
     return [_Block(some, centre, their_weights) for some, their_weights in parts]
 
 
@@ -93,39 +146,56 @@ def _add_pairs(
     profile: Profile, a: _Block, b: _Block, *, mirrored: bool, with_gradient: bool
 ) -> None:
     """Add the effect of b on a and, if mirrored, that of a on b."""
-    squares = b.right.T @ a.left
+    squares = a.left.new_empty(*a.left.shape[:2], b.right.shape[1])
+    squares.baddbmm_(a.left, b.right.mT, beta=0)
     if a is b:
-        squares.fill_diagonal_(torch.inf)
-    close = None
-    if len(crowded := (squares.amin(0) <= a.closeness).nonzero()[:, 0]):
-        j, i = (squares.index_select(1, crowded) <= a.closeness[crowded]).nonzero(as_tuple=True)
-        close = j, i = j, crowded[i]
+        squares.diagonal(0, 1, 2).fill_(torch.inf)
+    if close := _close_pairs(squares, a.closeness):
+        samples, i, j = close
         squares[close] = torch.inf
-        a.add_close_pairs(profile, i, b, j)
+        a.add_close_pairs(profile, b, samples, i, j)
         if mirrored:
-            b.add_close_pairs(profile, j, a, i)
+            b.add_close_pairs(profile, a, samples, j, i)
     if isinstance(profile, Power):
         slope = profile.ratio_(squares)
     else:
         value, slope = profile(squares)
         for matrix in (value, slope):
             if a is b:
-                matrix.fill_diagonal_(0)
-            if close is not None:
+                matrix.diagonal(0, 1, 2).zero_()
+            if close:
                 matrix[close] = 0
-        a.potential += b.weights @ value
+        a.add_values(value, b)
         if mirrored:
-            b.potential += value @ a.weights
+            b.add_values(value.mT, a)
         if not with_gradient:
             return
-    a.pull.addmm_(b.weighted, slope)
+    a.pull.baddbmm_(slope, b.weighted)
     if mirrored:
-        b.pull.addmm_(a.weighted, slope.T)
+        b.pull.baddbmm_(slope.mT, a.weighted)
 
 
-def _exactly(profile: Profile, differences: Tensor) -> tuple[Tensor, Tensor]:
-    """g(|d|²) and its gradient in d."""
+def _close_pairs(squares: Tensor, closeness: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+    """The sample, row and column of each square that is within its row's closeness."""
+    crowded = squares.amin(2, keepdim=True) <= closeness
+    if not crowded.any():
+        return None
+    samples, rows, _ = crowded.nonzero(as_tuple=True)
+    which, columns = (squares[samples, rows] <= closeness[samples, rows]).nonzero(as_tuple=True)
+    return samples[which], rows[which], columns
+
+
+def _at_differences(profile: Profile, differences: Tensor) -> tuple[Tensor, Tensor]:
+    """g and g′ at |d|², both zero for equal points."""
     squares = (differences * differences).sum(-1)
     equal = squares < torch.finfo(squares.dtype).tiny
     value, slope = profile(squares.masked_fill(equal, 1))
-    return value.masked_fill(equal, 0), differences * (2 * slope).masked_fill(equal, 0)[..., None]
+    return value.masked_fill(equal, 0), slope.masked_fill(equal, 0)
+
+
+def _joined(fields: list[Field], axis: int) -> Field:
+    if len(fields) == 1:
+        return fields[0]
+    potential = torch.cat([potential for potential, _ in fields], axis)
+    gradients = [gradient for _, gradient in fields if gradient is not None]
+    return potential, torch.cat(gradients, axis) if gradients else None

@@ -7,12 +7,12 @@ operator. Inside the operator, building and caching an interpolant is hidden fro
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from .interpolant import Interpolant
+from .interpolant import Interpolant, built_once
 from .mixtures import matern_mixture, power_mixture
 
 Profile = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -94,21 +94,19 @@ def lookup(name: str, parameters: list[float], points: int, dim: int) -> Profile
     return _PROFILES[name](points, dim, *parameters)
 
 
-@lru_cache(maxsize=64)
+@built_once
 def _power_interpolant(dim: int, beta: float) -> Interpolant:
-    with torch.inference_mode(False):  # The cache outlives the mode of its first caller.
-        return Interpolant(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
+    return Interpolant(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
 
 
-@lru_cache(maxsize=64)
+@built_once
 def _matern_interpolant(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Interpolant:
     if projection_dim > dim:
         raise ValueError(f"projection_dim = {projection_dim} exceeds the dimension, {dim}")
-    with torch.inference_mode(False):
-        mixture = matern_mixture(s, projection_dim, dim)
-        if to_normal:
-            return Interpolant(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
-        return Interpolant(mixture.between_points, cusp=True, degree=5)
+    mixture = matern_mixture(s, projection_dim, dim)
+    if to_normal:
+        return Interpolant(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
+    return Interpolant(mixture.between_points, cusp=True, degree=5)
 
 
 def _gamma_ratio(dim: int) -> float:

@@ -1,15 +1,16 @@
 """The sliced Wasserstein distance (Rabin et al., 2011; Kolouri et al., 2019)."""
 
-from typing import Any
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
 from . import operators
-from .samples import checked, checked_pair, normal_points
+from .samples import checked, checked_pair, common_batch, normal_points, random_axes
+from .slices import mean_over_axes
 
-# Projections held at once.
-CPU_CHUNK, GPU_CHUNK = 2**17, 2**24
+# torch does not require NumPy, so neither do the distances.
+HAS_NUMPY = find_spec("numpy") is not None
 
 
 def sliced_wasserstein(
@@ -19,64 +20,60 @@ def sliced_wasserstein(
     directions: int = 1000,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Mean over random directions of W₂² between the projections of x (K, N) and y (J, N).
+    """Mean over random directions of W₂² between projections of x (..., K, N) and y (..., J, N).
 
     Without y, K new normal points stand for N(0, I). The directions are drawn first, as the rows
-    of a normal matrix. No root is taken.
+    of a normal matrix, and one draw serves all samples of a batch. No root is taken.
 
     >>> sliced_wasserstein(torch.tensor([[0.0], [2.0]]), torch.tensor([[1.0]]))
     tensor(1.)
     """
-    if not isinstance(directions, int) or directions < 1:
-        raise ValueError(f"directions must be 1, 2, 3..., not {directions}")
     x = checked("x", x)
-    axes = torch.nn.functional.normalize(normal_points(directions, x, generator).double())
-    x, y = checked_pair(x, normal_points(len(x), x, generator) if y is None else y)
-    wanted = operators.needs_gradient(x), operators.needs_gradient(y)
+    axes = random_axes(directions, x, generator)
+    x, y = checked_pair(x, normal_points(x.shape[-2], x, generator) if y is None else y)
+    batch = common_batch(x=x.shape[:-2], y=y.shape[:-2])
     # In float32, projecting points that are far from the origin would change their order.
-    return _sliced(x.double(), y.double(), axes, *wanted).to(x.dtype)
+    return _sliced(*(part.double().expand(*batch, -1, -1) for part in (x, y, axes))).to(x.dtype)
 
 
 def _compute(
-    x: Tensor, y: Tensor, axes: Tensor, for_x: bool, for_y: bool, differentiable: bool = False
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The distance, then its gradients in x and y."""
-    total, x_gradient, y_gradient = x.new_zeros(()), x.new_zeros(x.T.shape), y.new_zeros(y.T.shape)
-    sort = _sort_with_numpy if x.is_cpu and not differentiable else _sort_with_torch
-    plan = None if len(x) == len(y) else _monotone_plan(len(x), len(y), x.device)
-    for some in axes.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // max(len(x), len(y))):
-        (a, a_order), (b, b_order) = sort(some @ x.T, for_x), sort(some @ y.T, for_y)
+    x: Tensor, y: Tensor, axes: Tensor, wanted: list[bool], plain: bool
+) -> operators.Results:
+    for_x, for_y, _ = wanted
+    count, other = x.shape[-2], y.shape[-2]
+    sort = _sort_with_numpy if HAS_NUMPY and x.is_cpu and not plain else _sort_with_torch
+    plan = None if count == other else _monotone_plan(count, other, x.device)
+
+    def on_lines(a: Tensor, b: Tensor) -> operators.Results:
+        (a, a_order), (b, b_order) = sort(a, for_x), sort(b, for_y)
         if plan is None:
-            gaps = a_force = b_force = a - b
-            total = total + gaps.flatten() @ gaps.flatten()
+            gaps = a - b
+            force = a_force = b_force = gaps * (2 / count)
         else:
             a_rank, b_rank, mass = plan
-            gaps = a[:, a_rank] - b[:, b_rank]
-            force = gaps * mass
-            total = total + gaps.flatten() @ force.flatten()
-            a_force = torch.zeros_like(a).index_add_(1, a_rank, force)
-            b_force = torch.zeros_like(b).index_add_(1, b_rank, force)
-        if for_x:
-            x_gradient = x_gradient + some.T @ torch.empty_like(a).scatter_(1, a_order, a_force)
-        if for_y:
-            y_gradient = y_gradient - some.T @ torch.empty_like(b).scatter_(1, b_order, b_force)
-    scale = 1 / (len(axes) * (len(x) if plan is None else 1))
-    x_gradient, y_gradient = (
-        (2 * scale * part.T).contiguous() for part in (x_gradient, y_gradient)
-    )
-    return scale * total, x_gradient, y_gradient
+            gaps = a[..., a_rank] - b[..., b_rank]
+            force = gaps * (2 * mass)
+            a_force = torch.zeros_like(a).index_add(-1, a_rank, force)
+            b_force = torch.zeros_like(b).index_add(-1, b_rank, force)
+        return (
+            torch.linalg.vecdot(gaps, force).sum(-1) / 2,
+            a.scatter(-1, a_order, a_force) if for_x else None,
+            b.scatter(-1, b_order, -b_force) if for_y else None,
+        )
+
+    return *mean_over_axes(on_lines, [x, y], axes), None
 
 
 def _monotone_plan(count: int, other: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """The ranks and the length of each interval on which both quantile functions are constant."""
     steps = [torch.arange(count, device=device) * other, torch.arange(other, device=device) * count]
-    starts = torch.cat(steps).unique()
+    starts = torch.cat(steps).sort().values  # A step of both gives an interval of no length.
     lengths = starts.diff(append=starts.new_full((1,), count * other))
     return starts // other, starts // count, lengths.double() / (count * other)
 
 
 def _sort_with_torch(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
-    values, order = rows.sort(dim=1)
+    values, order = rows.sort(dim=-1)
     return values, order
 
 
@@ -89,30 +86,13 @@ def _sort_with_numpy(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
     if not with_order:
         rows.numpy().sort()
         return rows, rows.new_empty(0)
-    index_bits = (1 << rows.shape[1].bit_length()) - 1
+    index_bits = (1 << rows.shape[-1].bit_length()) - 1
     # Tagging an infinity would make a NaN, whose bits the sort does not keep.
     keys = rows.nan_to_num().view(torch.int64).bitwise_and_(~index_bits)
-    keys.bitwise_or_(torch.arange(rows.shape[1], device="cpu"))
+    keys.bitwise_or_(torch.arange(rows.shape[-1], device="cpu"))
     keys.view(torch.float64).numpy().sort()
     order = keys.bitwise_and_(index_bits)
-    return rows.gather(1, order), order
+    return rows.gather(-1, order), order
 
 
-def _shapes(x: Tensor, y: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    return x.new_empty(()), x.new_empty(x.shape), y.new_empty(y.shape)
-
-
-def _backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-    x, y, axes, x_gradient, y_gradient = ctx.saved_tensors
-    if torch.is_grad_enabled():  # A second derivative is wanted, so the gradients need a graph.
-        for_x, for_y = ctx.options
-        _, x_gradient, y_gradient = _compute(x, y, axes, for_x, for_y, differentiable=True)
-    return outer * x_gradient, outer * y_gradient, None, None, None
-
-
-_sliced = operators.define(
-    "sliced(Tensor x, Tensor y, Tensor axes, bool for_x, bool for_y) -> (Tensor, Tensor, Tensor)",
-    _compute,
-    _shapes,
-    _backward,
-)
+_sliced = operators.define("sliced", _compute, {"x": 2, "y": 2, "axes": 2})
