@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.autograd.functional import hessian
 from torch.testing import assert_close
 
-from rsvae.distances import Sobolev, radon_sobolev, sigreg, sliced_wasserstein, xi
+from rsvae.distances import Energy, Sobolev, radon_sobolev, sigreg, sliced_wasserstein, xi
 
 same_draws = partial(torch.vmap, randomness="same")
 
@@ -113,6 +113,14 @@ def test_a_derivative_in_one_argument_inside_a_derivative_in_another():
 def test_vmap_can_draw_new_directions_for_each_sample(distance):
     copies = torch.randn(20, 3).expand(4, 20, 3)
     assert len(torch.vmap(distance, randomness="different")(copies).unique()) == 4
+
+
+@pytest.mark.parametrize("kernel", [Energy(0.83), Sobolev(1.83)], ids=repr)
+def test_a_kernel_first_used_inside_a_transform_still_works_after_it(kernel):
+    x, distance = torch.randn(3, 2).double(), partial(radon_sobolev, kernel=kernel)
+    first = func.hessian(distance)(x)
+    assert_close(func.jacrev(func.jacrev(distance))(x), first)
+    assert_close(hessian(distance, x), first)
 
 
 def test_xi_under_vmap_and_grad():

@@ -78,8 +78,8 @@ def inverse_multiquadrics(points: int, dim: int) -> Profile:
         value, slope = torch.zeros_like(q), torch.zeros_like(q)
         for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
             inverse = (q + 2 * dim * scale).reciprocal_()
-            value.addcmul_(q, inverse)
-            slope.addcmul_(inverse, inverse, value=2 * dim * scale)
+            value = value.addcmul(q, inverse)
+            slope = slope.addcmul(inverse, inverse, value=2 * dim * scale)
         return value, slope
 
     return profile
