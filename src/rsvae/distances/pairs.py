@@ -45,7 +45,7 @@ def _compute_within(
     for_points, for_weights = wanted
     # Each point is at both ends of its pairs, which doubles the gradients.
     scale = 2 * weights if for_points else None
-    potential, gradient = _field((name, parameters), x, None, weights, scale, plain)
+    potential, gradient = field((name, parameters), x, None, weights, scale, plain)
     return (potential * weights).sum(-1), gradient, 2 * potential if for_weights else None
 
 
@@ -61,10 +61,10 @@ def _compute_across(
 ) -> operators.Results:
     for_x, for_x_weights, for_y, for_y_weights = wanted
     profile = name, parameters
-    at_x, x_gradient = _field(profile, x, y, y_weights, x_weights if for_x else None, plain)
+    at_x, x_gradient = field(profile, x, y, y_weights, x_weights if for_x else None, plain)
     at_y = y_gradient = None
     if for_y or for_y_weights:
-        at_y, y_gradient = _field(profile, y, x, x_weights, y_weights if for_y else None, plain)
+        at_y, y_gradient = field(profile, y, x, x_weights, y_weights if for_y else None, plain)
     return (
         (at_x * x_weights).sum(-1),
         x_gradient,
@@ -74,7 +74,7 @@ def _compute_across(
     )
 
 
-def _field(
+def field(
     named: Named, x: Tensor, y: Tensor | None, weights: Tensor, scale: Tensor | None, plain: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The potential of the weighted points y, or of x itself, at each point of x.

@@ -31,7 +31,7 @@ class Power:
 
     def ratio_(self, q: Tensor) -> Tensor:
         """g(q) / q, in place."""
-        return q.rsqrt_() if self.exponent == 0.5 else q.log_().mul_(self.exponent - 1).exp_()
+        return q.pow_(-0.5) if self.exponent == 0.5 else q.log_().mul_(self.exponent - 1).exp_()
 
 
 def power(points: int, dim: int, beta: float) -> Profile:

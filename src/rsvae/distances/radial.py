@@ -11,11 +11,16 @@ def radial(profile: Named, points: Tensor, dim: int) -> Tensor:
     return _radial(points, *profile, dim)
 
 
+def value_and_slope(profile: Named, points: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """`radial` and its derivative in the squared length, for use inside an operator."""
+    wide = points.double()
+    return lookup(*profile, 1, dim)((wide * wide).sum(-1))
+
+
 def _compute(
     points: Tensor, name: str, parameters: list[float], dim: int, wanted: list[bool], plain: bool
 ) -> operators.Results:
-    squares = points.double().square().sum(-1)
-    value, slope = lookup(name, parameters, 1, dim)(squares)
+    value, slope = value_and_slope((name, parameters), points, dim)
     return value, points * (2 * slope).to(points.dtype).unsqueeze(-1) if wanted[0] else None
 
 

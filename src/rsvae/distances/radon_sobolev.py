@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
+from . import operators
 from .kernels import ENERGY, Kernel, check_kernel
-from .pairs import between_samples, mean_within
-from .radial import radial
+from .pairs import between_samples, field
+from .radial import value_and_slope
 from .samples import checked, checked_pair, weighted
 
 
@@ -39,6 +40,43 @@ def radon_sobolev(
     if y_weights is not None:
         raise ValueError("y_weights needs a sample y")
     x, masses = weighted("x", checked("x", x, least=least), x_weights, least)
-    to_normal = (radial(kernel.to_normal, x, x.shape[-1]) * masses).sum(-1)
-    within = mean_within(kernel.between_points, x, masses, unbiased=unbiased)
-    return to_normal.sub(within, alpha=0.5).to(x.dtype)
+    return _to_normal(x, masses, *kernel.to_normal, *kernel.between_points, unbiased).to(x.dtype)
+
+
+def _compute(
+    x: Tensor,
+    masses: Tensor,
+    normal_name: str,
+    normal_parameters: list[float],
+    pair_name: str,
+    pair_parameters: list[float],
+    unbiased: bool,
+    wanted: list[bool],
+    plain: bool,
+) -> operators.Results:
+    """Both terms in one operator, since on one batch a second costs a tenth of the time."""
+    for_points, for_masses = wanted
+    # The mean over distinct pairs divides by their share of the mass.
+    pair_masses = masses / (1 - masses.square().sum(-1, keepdim=True)) if unbiased else masses
+    to_normal, slope = value_and_slope((normal_name, normal_parameters), x, x.shape[-1])
+    potential, gradient = field(
+        (pair_name, pair_parameters), x, None, pair_masses, -masses if for_points else None, plain
+    )
+    value = (to_normal.sub(potential, alpha=0.5) * masses).sum(-1)
+    if gradient is not None:
+        gradient = gradient.addcmul(x, (slope * masses).to(x.dtype).unsqueeze(-1), value=2)
+    if not for_masses:
+        return value, gradient, None
+    in_masses = to_normal - potential
+    if unbiased:
+        in_masses = in_masses - pair_masses * (potential * masses).sum(-1, keepdim=True)
+    return value, gradient, in_masses
+
+
+_to_normal = operators.define(
+    "to_normal",
+    _compute,
+    {"x": 2, "masses": 1},
+    "str normal_name, float[] normal_parameters, str pair_name, float[] pair_parameters, "
+    "bool unbiased",
+)
