@@ -41,6 +41,15 @@ def test_a_batch_equals_a_loop(name, shape):
     assert_same_values_and_gradients(distance(x), expected, [x])
 
 
+@pytest.mark.parametrize("name", TO_NORMAL)
+def test_a_transposed_float32_batch_agrees_with_float64(name):
+    x = torch.randn(40, 250, 3).permute(2, 1, 0)
+    expected = with_gradient(TO_NORMAL[name], x.double().contiguous())
+    assert_close(
+        with_gradient(TO_NORMAL[name], x), expected, check_dtype=False, rtol=1e-5, atol=1e-6
+    )
+
+
 @pytest.mark.parametrize("name", BETWEEN)
 @pytest.mark.parametrize("count", [6, 9])
 def test_the_batches_of_two_samples_broadcast(name, count):

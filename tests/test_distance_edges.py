@@ -135,8 +135,9 @@ def test_a_point_that_is_not_finite_shows_in_the_value(name, bad):
 
 @pytest.mark.parametrize("name", TO_NORMAL)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_and_autocast_compute_in_float32(name, dtype):
-    x = torch.randn(100, 8).to(dtype)
+@pytest.mark.parametrize("shape", [(100, 8), (300, 32)], ids=["blas", "onednn"])
+def test_half_precision_and_autocast_compute_in_float32(name, dtype, shape):
+    x = torch.randn(shape).to(dtype)
     expected, gradient = with_gradient(TO_NORMAL[name], x.float())
     assert TO_NORMAL[name](x) == expected
     with torch.autocast("cpu", dtype):

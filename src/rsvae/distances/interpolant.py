@@ -60,7 +60,7 @@ class Interpolant:
         start = position.detach().nan_to_num().floor_()
         start.clamp_(self.first if self.shift else self.first - 1, self.last)
         offset = position - start
-        piece = start.sub_(self.first - 1).long().view(1, -1)
+        piece = start.sub_(self.first - 1).long().reshape(1, -1)
         coefficients = self._coefficients(squares.device, squares.dtype)
         chosen = coefficients.gather(1, piece.expand(len(coefficients), -1))
         *lower, log, slope = chosen.view(len(coefficients), *squares.shape).unbind()

@@ -9,6 +9,7 @@ x has shape (..., K, N), y (..., J, N) and the weights (..., J). `y=None` means 
 import torch
 from torch import Tensor
 
+from .products import product
 from .profiles import Power, Profile
 
 # Points per block. A block of pairs stays in a core's cache.
@@ -17,8 +18,6 @@ BLOCK = 512
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**25
 # |x|² + |y|² − 2x·y has lost two digits once it falls below this share of |x|².
 CLOSE = 1e-2
-# In fewer dimensions, BLAS is up to three times faster if each coordinate is contiguous.
-NARROW = 32
 
 Field = tuple[Tensor, Tensor | None]
 
@@ -74,13 +73,9 @@ def _of_samples(
 
 
 class _Block:
-    """Some points of each sample, and the sums that they gather from other blocks.
-
-    Its products are in place, which autocast leaves in the precision of the points.
-    """
+    """Some points of each sample, and the sums that they gather from other blocks."""
 
     def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
-        samples, count, dim = points.shape
         self.points, self.weights = points, weights.unsqueeze(2)
         self.centred = points - centre
         norms = (self.centred * self.centred).sum(2, keepdim=True)
@@ -90,12 +85,8 @@ class _Block:
         self.right = torch.cat([self.centred, ones, norms], 2)
         self.weighted = self.right * self.weights
         self.closeness = (CLOSE * norms).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
-        # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
-        if dim < NARROW:
-            self.pull = points.new_zeros(samples, dim + 2, count).mT
-        else:
-            self.pull = torch.zeros_like(self.right)
-        self.potential = points.new_zeros(samples, count, dtype=torch.float64)
+        self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
+        self.potential = points.new_zeros(points.shape[:2], dtype=torch.float64)
         self.close_gradient: Tensor | None = None
 
     def add_close_pairs(
@@ -112,11 +103,6 @@ class _Block:
             force = differences * (2 * slope * mass).unsqueeze(1)
             self.potential.view(-1).index_add_(0, rows, value * mass)
             self.close_gradient.view(-1, dim).index_add_(0, rows, force.to(mass.dtype))
-
-    def add_values(self, values: Tensor, source: "_Block") -> None:
-        """Add Σ_j g_ij w_j."""
-        sums = torch.empty_like(self.weights).mT.baddbmm_(source.weights.mT, values.mT, beta=0)
-        self.potential += sums.squeeze(1)
 
     def totals(self, profile: Profile, with_gradient: bool) -> Field:
         factor = 2.0
@@ -146,8 +132,7 @@ def _add_pairs(
     profile: Profile, a: _Block, b: _Block, *, mirrored: bool, with_gradient: bool
 ) -> None:
     """Add the effect of b on a and, if mirrored, that of a on b."""
-    squares = a.left.new_empty(*a.left.shape[:2], b.right.shape[1])
-    squares.baddbmm_(a.left, b.right.mT, beta=0)
+    squares = product(a.left, b.right.mT)
     if a is b:
         squares.diagonal(0, 1, 2).fill_(torch.inf)
     if close := _close_pairs(squares, a.closeness):
@@ -165,14 +150,14 @@ def _add_pairs(
                 matrix.diagonal(0, 1, 2).zero_()
             if close:
                 matrix[close] = 0
-        a.add_values(value, b)
+        a.potential += product(value, b.weights).squeeze(2)
         if mirrored:
-            b.add_values(value.mT, a)
+            b.potential += product(value.mT, a.weights).squeeze(2)
         if not with_gradient:
             return
-    a.pull.baddbmm_(slope, b.weighted)
+    a.pull += product(slope, b.weighted)
     if mirrored:
-        b.pull.baddbmm_(slope.mT, a.weighted)
+        b.pull += product(slope.mT, a.weighted)
 
 
 def _close_pairs(squares: Tensor, closeness: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:

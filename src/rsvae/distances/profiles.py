@@ -31,7 +31,9 @@ class Power:
 
     def ratio_(self, q: Tensor) -> Tensor:
         """g(q) / q, in place."""
-        return q.pow_(-0.5) if self.exponent == 0.5 else q.log_().mul_(self.exponent - 1).exp_()
+        if self.exponent == 0.5:  # For other powers, pow is slower than log and exp.
+            return q.pow_(-0.5)
+        return q.log_().mul_(self.exponent - 1).exp_()
 
 
 def power(points: int, dim: int, beta: float) -> Profile:
@@ -75,12 +77,12 @@ def inverse_multiquadrics(points: int, dim: int) -> Profile:
     """k(0) − k(q) for k(q) = Σ C / (C + q), over the seven scales of Tolstikhin et al."""
 
     def profile(q: Tensor) -> tuple[Tensor, Tensor]:
-        value, slope = torch.zeros_like(q), torch.zeros_like(q)
+        inverses, slope = torch.zeros_like(q), torch.zeros_like(q)
         for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
             inverse = (q + 2 * dim * scale).reciprocal_()
-            value = value.addcmul(q, inverse)
+            inverses += inverse
             slope = slope.addcmul(inverse, inverse, value=2 * dim * scale)
-        return value, slope
+        return q * inverses, slope
 
     return profile
 
