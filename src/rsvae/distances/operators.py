@@ -10,26 +10,34 @@ from torch.autograd import forward_ad
 
 # A value, then its gradient in each tensor, or None where that is not wanted.
 Results = tuple[Tensor, *tuple[Tensor | None, ...]]
+# A CPU takes as many samples at once as need this many numbers, which stay in a core's cache.
+GROUP = 2**18
 
 
 def define(
-    name: str, compute: Callable[..., Results], tensors: dict[str, int], options: str = ""
+    name: str,
+    compute: Callable[..., Results],
+    tensors: dict[str, int],
+    options: str = "",
+    *,
+    size: Callable[..., int],
 ) -> Callable[..., Tensor]:
     """A differentiable function of `(*tensors, *options)` with one value for each sample.
 
     `tensors` says how many last dimensions of each tensor belong to one sample. The dimensions
     before them are the batch, and must be the same in all. `options` is in torch's schema syntax.
+    `size(*tensors)` is about how many numbers the work on one sample holds.
 
     `compute(*tensors, *options, wanted, plain)` returns the values in float64, then the gradient
     in each tensor that is `wanted`. It may branch on values and write in place, unless `plain` is
     true: then it keeps to operations that torch can differentiate and vectorise.
     """
-    rules = _Rules(compute, list(tensors.values()))
+    rules = _Rules(compute, list(tensors.values()), size)
 
     class Eager(torch.autograd.Function):
         @staticmethod
         def forward(*inputs: Any) -> Results:
-            return compute(*inputs, False)
+            return rules.forward(*inputs)
 
         setup_context = staticmethod(rules.save)
 
@@ -47,8 +55,8 @@ def define(
     returned = ", ".join(["Tensor"] * (1 + len(tensors)))
     torch.library.define(qualified, f"({', '.join(filter(None, arguments))}) -> ({returned})")
     operator = getattr(torch.ops.rsvae, name).default
-    torch.library.impl(qualified, "default", rules.as_operator)
-    torch.library.register_fake(qualified, rules.shapes)
+    torch.library.impl(qualified, "default", _for_operator(rules.forward))
+    torch.library.register_fake(qualified, _for_operator(rules.empty_results))
     torch.library.register_vmap(qualified, partial(rules.vmap, operator))
     torch.library.register_autograd(
         qualified, partial(rules.backward, operator), setup_context=rules.save
@@ -70,21 +78,35 @@ def define(
 class _Rules:
     """What torch asks of a function. In each method, `inputs` is (*tensors, *options, wanted)."""
 
-    def __init__(self, compute: Callable[..., Results], sample_dims: list[int]) -> None:
-        self.compute, self.sample_dims, self.count = compute, sample_dims, len(sample_dims)
+    def __init__(
+        self, compute: Callable[..., Results], sample_dims: list[int], size: Callable[..., int]
+    ) -> None:
+        self.compute, self.size = compute, size
+        self.sample_dims, self.count = sample_dims, len(sample_dims)
 
-    def as_operator(self, *inputs: Any) -> tuple[Tensor, ...]:
-        """An operator cannot return None, and its results must be laid out as `shapes` says."""
-        results = self.compute(*inputs, False)
-        return tuple(inputs[0].new_empty(0) if r is None else r.contiguous() for r in results)
+    def forward(self, *inputs: Any) -> Results:
+        tensors, rest = inputs[: self.count], inputs[self.count :]
+        batch = self._batch(tensors[0])
+        together = max(1, GROUP // self.size(*tensors))
+        if batch.numel() <= together or not tensors[0].is_cpu:
+            return self.compute(*inputs, False)
+        flat = [tensor.flatten(0, len(batch) - 1) for tensor in tensors]
+        results = self.empty_results(*flat, *rest)
+        for start in range(0, batch.numel(), together):
+            some = slice(start, start + together)
+            parts = self.compute(*(tensor[some] for tensor in flat), *rest, False)
+            for result, part in zip(results, parts, strict=True):
+                if result is not None and part is not None:
+                    result[some] = part
+        values, *gradients = results
+        return values.view(batch), *(g if g is None else g.unflatten(0, batch) for g in gradients)
 
-    def shapes(self, *inputs: Any) -> tuple[Tensor, ...]:
-        first = inputs[0]
+    def empty_results(self, *inputs: Any) -> Results:
         gradients = (
-            tensor.new_empty(tensor.shape) if wanted else first.new_empty(0)
+            tensor.new_empty(tensor.shape) if wanted else None
             for tensor, wanted in zip(inputs, inputs[-1], strict=False)
         )
-        return first.new_empty(first.shape[: -self.sample_dims[0]], dtype=torch.float64), *gradients
+        return inputs[0].new_empty(self._batch(inputs[0]), dtype=torch.float64), *gradients
 
     def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[: self.count], *output[1:])
@@ -139,8 +161,21 @@ class _Rules:
         products: dict[int, Tensor] = pull_back(vectors)[0]
         return products
 
+    def _batch(self, first: Tensor) -> torch.Size:
+        return first.shape[: -self.sample_dims[0]]
+
     def _flags(self, indices: list[int]) -> list[bool]:
         return [index in indices for index in range(self.count)]
+
+
+def _for_operator(function: Callable[..., Results]) -> Callable[..., tuple[Tensor, ...]]:
+    """An operator cannot return None, and its results must be laid out as it declares."""
+
+    def adapted(*inputs: Any) -> tuple[Tensor, ...]:
+        results = function(*inputs)
+        return tuple(inputs[0].new_empty(0) if r is None else r.contiguous() for r in results)
+
+    return adapted
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

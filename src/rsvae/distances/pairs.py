@@ -3,6 +3,8 @@
 Points have shape (..., K, N) and their weights (..., K). Results have shape (...), in float64.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -97,8 +99,12 @@ def field(
     return potential, (gradient * scale.to(dtype).unsqueeze(-1)).to(x.dtype)
 
 
-_PROFILE = "str name, float[] parameters"
-_within = operators.define("within", _compute_within, {"x": 2, "weights": 1}, _PROFILE)
-_across = operators.define(
-    "across", _compute_across, {"x": 2, "x_weights": 1, "y": 2, "y_weights": 1}, _PROFILE
-)
+def pairs_size(*points_and_weights: Tensor) -> int:
+    """The numbers in a matrix of pairs or in a sample, whichever are more."""
+    count = max(weights.shape[-1] for weights in points_and_weights[1::2])
+    return count * max(count, points_and_weights[0].shape[-1])
+
+
+_define = partial(operators.define, options="str name, float[] parameters", size=pairs_size)
+_within = _define("within", _compute_within, {"x": 2, "weights": 1})
+_across = _define("across", _compute_across, {"x": 2, "x_weights": 1, "y": 2, "y_weights": 1})

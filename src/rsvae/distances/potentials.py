@@ -34,34 +34,16 @@ def by_differences(
         potential = (value * weights).sum(-1, dtype=torch.float64)
         force = (2 * slope * weights).unsqueeze(-1)
         fields.append((potential, (differences * force).sum(-2) if with_gradient else None))
-    return _joined(fields, x.ndim - 2)
+    return _joined(fields)
 
 
 def by_products(
     profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
 ) -> Field:
     """φ and ∇φ from matrix products, but for close pairs."""
-    shape, (count, dim), others = x.shape, x.shape[-2:], weights.shape[-1]
-    x, weights = x.reshape(-1, count, dim), weights.reshape(-1, others)
-    y = None if y is None else y.reshape(-1, others, dim)
-    # Small samples are taken together, as many as would fill one block.
-    together = max(1, BLOCK**2 // (max(count, others) * max(count, others, dim)))
-    if len(x) <= together:
-        potential, gradient = _of_samples(profile, x, y, weights, with_gradient)
-    else:
-        groups = [slice(start, start + together) for start in range(0, len(x), together)]
-        fields = [
-            _of_samples(profile, x[some], y if y is None else y[some], weights[some], with_gradient)
-            for some in groups
-        ]
-        potential, gradient = _joined(fields, 0)
-    return potential.view(shape[:-1]), None if gradient is None else gradient.view(shape)
-
-
-def _of_samples(
-    profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
-) -> Field:
-    """`by_products` for tensors with exactly one batch dimension."""
+    shape = x.shape
+    x, weights = x.reshape(-1, *shape[-2:]), weights.reshape(-1, weights.shape[-1])
+    y = None if y is None else y.reshape(-1, *y.shape[-2:])
     centre = (x if y is None else y).mean(1, keepdim=True)
     sources = _blocks(x if y is None else y, centre, weights)
     targets = sources if y is None else _blocks(x, centre, x.new_ones(x.shape[:2]))
@@ -69,7 +51,8 @@ def _of_samples(
         for b in sources[index:] if y is None else sources:
             mirrored = y is None and a is not b
             _add_pairs(profile, a, b, mirrored=mirrored, with_gradient=with_gradient)
-    return _joined([block.totals(profile, with_gradient) for block in targets], 1)
+    potential, gradient = _joined([block.totals(profile, with_gradient) for block in targets])
+    return potential.view(shape[:-1]), None if gradient is None else gradient.view(shape)
 
 
 class _Block:
@@ -77,12 +60,12 @@ class _Block:
 
     def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
         self.points, self.weights = points, weights.unsqueeze(2)
-        self.centred = points - centre
-        norms = (self.centred * self.centred).sum(2, keepdim=True)
+        centred = points - centre
+        norms = (centred * centred).sum(2, keepdim=True)
         ones = torch.ones_like(norms)
         # (−2x, |x|², 1) · (y, 1, |y|²) = |x − y|²
-        self.left = torch.cat([self.centred * -2, norms, ones], 2)
-        self.right = torch.cat([self.centred, ones, norms], 2)
+        self.right = torch.cat([centred, ones, norms], 2)
+        self.left = torch.cat([centred.mul_(-2), norms, ones], 2)
         self.weighted = self.right * self.weights
         self.closeness = (CLOSE * norms).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
         self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
@@ -105,15 +88,16 @@ class _Block:
             self.close_gradient.view(-1, dim).index_add_(0, rows, force.to(mass.dtype))
 
     def totals(self, profile: Profile, with_gradient: bool) -> Field:
+        """φ and ∇φ at these points. It overwrites the block, to save memory."""
         factor = 2.0
         if isinstance(profile, Power):
             # g(q) = q · (g(q) / q), and q is linear in `right`: the pull holds the potential.
-            self.potential += (self.left * self.pull).sum(2, dtype=torch.float64)
+            self.potential += self.left.mul_(self.pull).sum(2, dtype=torch.float64)
             factor *= profile.exponent
         if not with_gradient:
             return self.potential, None
-        moments, total, _ = self.pull.split_with_sizes([self.points.shape[2], 1, 1], 2)
-        gradient = self.centred.mul_(total).sub_(moments)
+        # Σ_j g′_ij w_j (x_i − y_j)
+        gradient = self.right.mul_(self.pull[..., -2:-1]).sub_(self.pull)[..., :-2]
         if factor != 1:
             gradient *= factor
         if self.close_gradient is not None:
@@ -178,9 +162,10 @@ def _at_differences(profile: Profile, differences: Tensor) -> tuple[Tensor, Tens
     return value.masked_fill(equal, 0), slope.masked_fill(equal, 0)
 
 
-def _joined(fields: list[Field], axis: int) -> Field:
+def _joined(fields: list[Field]) -> Field:
+    """The fields at consecutive parts of a sample, as one."""
     if len(fields) == 1:
         return fields[0]
-    potential = torch.cat([potential for potential, _ in fields], axis)
+    potential = torch.cat([potential for potential, _ in fields], -1)
     gradients = [gradient for _, gradient in fields if gradient is not None]
-    return potential, torch.cat(gradients, axis) if gradients else None
+    return potential, torch.cat(gradients, -2) if gradients else None

@@ -1,5 +1,6 @@
 """A profile of each point's own length, as in the distance from a Dirac mass to N(0, I)."""
 
+import torch
 from torch import Tensor
 
 from . import operators
@@ -13,8 +14,8 @@ def radial(profile: Named, points: Tensor, dim: int) -> Tensor:
 
 def value_and_slope(profile: Named, points: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """`radial` and its derivative in the squared length, for use inside an operator."""
-    wide = points.double()
-    return lookup(*profile, 1, dim)((wide * wide).sum(-1))
+    squares = points.to(torch.float64, copy=True).pow_(2).sum(-1)
+    return lookup(*profile, 1, dim)(squares)
 
 
 def _compute(
@@ -25,5 +26,9 @@ def _compute(
 
 
 _radial = operators.define(
-    "radial", _compute, {"points": 1}, "str name, float[] parameters, SymInt dim"
+    "radial",
+    _compute,
+    {"points": 1},
+    "str name, float[] parameters, SymInt dim",
+    size=lambda points: points.shape[-1],
 )

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from . import operators
 from .kernels import ENERGY, Kernel, check_kernel
-from .pairs import between_samples, field
+from .pairs import between_samples, field, pairs_size
 from .radial import value_and_slope
 from .samples import checked, checked_pair, weighted
 
@@ -79,4 +79,5 @@ _to_normal = operators.define(
     {"x": 2, "masses": 1},
     "str normal_name, float[] normal_parameters, str pair_name, float[] pair_parameters, "
     "bool unbiased",
+    size=pairs_size,
 )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import operators
 from .samples import checked, random_axes
-from .slices import mean_over_axes
+from .slices import mean_over_axes, projections_size
 
 # The trapezoid rule has 17 knots on [0, 3]. The integrand is zero at the first, which is left out.
 KNOTS, SPACING = 16, 3 / 16
@@ -43,7 +43,7 @@ def _compute(x: Tensor, axes: Tensor, wanted: list[bool], plain: bool) -> operat
         cosines, sines = angles.cos(), angles.sin()
         real = cosines.mean(-1, keepdim=True) - normal
         imaginary = sines.mean(-1, keepdim=True).double()
-        value = x.shape[-2] * (weights * (real.square() + imaginary.square())).sum((1, 2, 3))
+        value = x.shape[-2] * (weights * (real.square() + imaginary.square())).sum((-3, -2, -1))
         if not wanted[0]:
             return value, None
         of_cosines, of_sines = (
@@ -51,9 +51,8 @@ def _compute(x: Tensor, axes: Tensor, wanted: list[bool], plain: bool) -> operat
         )
         return value, torch.addcmul(cosines * of_cosines, sines, of_sines).sum(-2).double()
 
-    # The cosines and sines of a chunk need not all fit the cache, and longer chunks are faster.
-    value, gradient = mean_over_axes(on_lines, [x.double()], axes, width=KNOTS // 4)
-    return value, None if gradient is None else gradient.to(x.dtype), None
+    value, *gradients = mean_over_axes(on_lines, [x.double()], axes, width=KNOTS)
+    return value, None if gradients[0] is None else gradients[0].to(x.dtype), None
 
 
-_sigreg = operators.define("sigreg", _compute, {"x": 2, "axes": 2})
+_sigreg = operators.define("sigreg", _compute, {"x": 2, "axes": 2}, size=projections_size)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import operators
 from .samples import checked, checked_pair, common_batch, normal_points, random_axes
-from .slices import mean_over_axes
+from .slices import mean_over_axes, projections_size
 
 # torch does not require NumPy, so neither do the distances.
 HAS_NUMPY = find_spec("numpy") is not None
@@ -95,4 +95,4 @@ def _sort_with_numpy(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
     return rows.gather(-1, order), order
 
 
-_sliced = operators.define("sliced", _compute, {"x": 2, "y": 2, "axes": 2})
+_sliced = operators.define("sliced", _compute, {"x": 2, "y": 2, "axes": 2}, size=projections_size)
