@@ -1,13 +1,15 @@
 """Value plus gradient, as in a user's own loop: the process is not set up in any way."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.timing import Work, race, report_ratio
-from rsvae.distances import radon_sobolev, sliced_wasserstein
+from rsvae.distances import RadonSobolevLoss, radon_sobolev, sigreg, sliced_wasserstein
+
+Distance = Callable[[Tensor], Tensor]
 
 
 def geomloss_energy(x: Tensor) -> Tensor:
@@ -24,21 +26,56 @@ def pot_sliced(x: Tensor) -> Tensor:
     return root**2
 
 
-def with_gradient(distance: Callable[[Tensor], Tensor], count: int, dim: int) -> Work:
-    x = torch.randn(count, dim, requires_grad=True)
+def lightly_sigreg(x: Tensor) -> Tensor:
+    loss: Tensor = _lightly_module()(x)
+    return loss
+
+
+@cache
+def _lightly_module() -> nn.Module:
+    from lightly.loss import SIGReg
+
+    module: nn.Module = SIGReg(num_vectors=1024)
+    return module
+
+
+def mean_sigreg(x: Tensor) -> Tensor:
+    return sigreg(x, directions=1024).mean()
+
+
+def one_by_one(x: Tensor) -> Tensor:
+    return torch.stack([radon_sobolev(sample) for sample in x]).mean()
+
+
+def with_gradient(distance: Distance, shape: tuple[int, ...]) -> Work:
+    x = torch.randn(shape, requires_grad=True)
     distance(x).backward()
     return lambda: distance(x).backward()
 
 
+def seconds(shape: tuple[int, ...], *distances: Distance, repeats: int) -> list[float]:
+    rivals = (partial(with_gradient, distance, shape) for distance in distances)
+    return [time for time, _ in race(*rivals, rounds=7, repeats=repeats)]
+
+
+def label(work: str, shape: tuple[int, ...]) -> str:
+    return f"{work}, {'×'.join(map(str, shape))}"
+
+
 def run() -> None:
-    exact = ("Exact RS to N(0, I)", radon_sobolev, "geomloss energy", geomloss_energy)
-    sliced = ("SW, 1000 directions", sliced_wasserstein, "POT", pot_sliced)
-    for (name, ours, peer, theirs), count, dim, repeats in (
-        (exact, 469, 8, 50),
-        (exact, 391, 64, 50),
-        (exact, 4096, 64, 1),
-        (sliced, 469, 8, 5),
-    ):
-        rivals = (partial(with_gradient, distance, count, dim) for distance in (ours, theirs))
-        (fast, _), (slow, _) = race(*rivals, rounds=7, repeats=repeats)
-        report_ratio(f"{name}, {count}×{dim}", fast, peer, slow)
+    exact, loss = "Exact RS to N(0, I)", RadonSobolevLoss()
+    for shape, repeats in ((469, 8), 50), ((391, 64), 50), ((4096, 64), 1):
+        ours, peer = seconds(shape, radon_sobolev, geomloss_energy, repeats=repeats)
+        report_ratio(label(exact, shape), ours, "geomloss energy", peer)
+
+    ours, peer = seconds((469, 8), sliced_wasserstein, pot_sliced, repeats=5)
+    report_ratio(label("SW, 1000 directions", (469, 8)), ours, "POT", peer)
+
+    for views in (4, 256, 128), (4, 512, 512):
+        ours, our_sigreg, peer = seconds(views, loss, mean_sigreg, lightly_sigreg, repeats=1)
+        report_ratio(label(exact, views), ours, "lightly's SIGReg, 1024 directions", peer)
+        report_ratio(label("SIGReg, 1024 directions", views), our_sigreg, "lightly's", peer)
+
+    for batch, repeats in ((64, 32, 8), 10), ((4, 256, 128), 20), ((4, 512, 512), 5):
+        ours, peer = seconds(batch, loss, one_by_one, repeats=repeats)
+        report_ratio(label(exact, batch), ours, "a loop over the samples", peer)
