@@ -54,7 +54,7 @@ def _compute(
     wanted: list[bool],
     plain: bool,
 ) -> operators.Results:
-    """Both terms in one operator, since on one batch a second costs a tenth of the time."""
+    """Both terms in one operator, because on a small sample each operator's fixed cost shows."""
     for_points, for_masses = wanted
     # The mean over distinct pairs divides by their share of the mass.
     pair_masses = masses / (1 - masses.square().sum(-1, keepdim=True)) if unbiased else masses
