@@ -42,26 +42,29 @@ def _compute(
     for_x, for_y, _ = wanted
     count, other = x.shape[-2], y.shape[-2]
     sort = _sort_with_numpy if HAS_NUMPY and x.is_cpu and not plain else _sort_with_torch
+    scatter = Tensor.scatter if plain else Tensor.scatter_
     plan = None if count == other else _monotone_plan(count, other, x.device)
 
     def on_lines(a: Tensor, b: Tensor) -> operators.Results:
+        """W₂² and its gradients, times count / 2, which saves a pass over the projections."""
         (a, a_order), (b, b_order) = sort(a, for_x), sort(b, for_y)
         if plan is None:
-            gaps = a - b
-            force = a_force = b_force = gaps * (2 / count)
+            gaps = force = a_force = b_force = a - b
         else:
             a_rank, b_rank, mass = plan
             gaps = a[..., a_rank] - b[..., b_rank]
-            force = gaps * (2 * mass)
+            force = gaps * (count * mass)
             a_force = torch.zeros_like(a).index_add(-1, a_rank, force)
             b_force = torch.zeros_like(b).index_add(-1, b_rank, force)
         return (
-            torch.linalg.vecdot(gaps, force).sum(-1) / 2,
-            a.scatter(-1, a_order, a_force) if for_x else None,
-            b.scatter(-1, b_order, -b_force) if for_y else None,
+            (gaps.flatten(-2).unsqueeze(-2) @ force.flatten(-2).unsqueeze(-1))[..., 0, 0] / 2,
+            scatter(a, -1, a_order, a_force) if for_x else None,
+            scatter(b, -1, b_order, b_force).neg_() if for_y else None,
         )
 
-    return *mean_over_axes(on_lines, [x, y], axes), None
+    value, *gradients = mean_over_axes(on_lines, [x, y], axes)
+    x_gradient, y_gradient = (g if g is None else g * (2 / count) for g in gradients)
+    return value * (2 / count), x_gradient, y_gradient, None
 
 
 def _monotone_plan(count: int, other: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
