@@ -70,6 +70,14 @@ def test_transport_is_error_plus_weighted_distance(name, weight, distance):
     assert objective.loss(IMAGES).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
+def test_sigreg_is_a_penalty_with_its_option():
+    objective = objective_of("rs", penalty={"name": "sigreg", "directions": 7}, cost_weight=0)
+    torch.manual_seed(1)
+    expected = 100 * distances.sigreg(objective.codes(IMAGES), directions=7)
+    torch.manual_seed(1)
+    assert objective.loss(IMAGES).item() == pytest.approx(expected.item(), rel=1e-5)
+
+
 def test_aae_with_a_gaussian_decoder_is_pot_at_twice_the_variance():
     aae = objective_of("aae", cost="gaussian", decoder_variance=0.3)
     pot = objective_of("wae_gan", weight=0.6)

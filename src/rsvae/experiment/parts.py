@@ -51,8 +51,15 @@ class SobolevOptions(Strict):
         return self
 
 
+Directions = Annotated[PositiveInt, at_most(10**6, 8 * 64, "in 64 dimensions")]
+
+
 class SlicedOptions(Strict):
-    directions: Annotated[PositiveInt, at_most(10**6, 8 * 64, "in 64 dimensions")] = 1000
+    directions: Directions = 1000
+
+
+class SigregOptions(Strict):
+    directions: Directions = 1024
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ PENALTIES = {
     ),
     "cramer_wold": PenaltyEntry("rsvae.distances.cramer_wold:cramer_wold"),
     "mmd": PenaltyEntry("rsvae.distances.mmd:mmd"),
+    "sigreg": PenaltyEntry("rsvae.distances.sigreg:sigreg", SigregOptions),
     "adversarial": PenaltyEntry("rsvae.objectives.adversarial:Adversarial", has_critic=True),
 }
 
