@@ -39,6 +39,10 @@ def visible_cards() -> list[Card]:
     return [card for card in cards if card.number in names or card.uuid.startswith(prefixes)]
 
 
+def given_by_slurm() -> bool:
+    return bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))
+
+
 def has_kernels(capability: int, built_for: tuple[int, ...]) -> bool:
     """Compiled code runs on later cards of the same major version."""
     return any(built // 10 == capability // 10 and built <= capability for built in built_for)

@@ -1,11 +1,10 @@
 """Which device does the work."""
 
-import os
 import sys
 
 import torch
 
-from rsvae.base.cards import has_kernels, remedy, visible_cards
+from rsvae.base.cards import given_by_slurm, has_kernels, remedy, visible_cards
 from rsvae.base.errors import InputError
 
 
@@ -15,7 +14,7 @@ def choose(name: str) -> torch.device:
         return torch.device("cpu")
     if torch.cuda.is_available() and _has_kernels():
         return torch.device("cuda")
-    problem = _problem(required=name == "cuda" or _given_a_gpu())
+    problem = _problem(required=name == "cuda" or given_by_slurm())
     if problem and name != "any":
         raise InputError(f"{problem}. Or allow the CPU with `device: any` (`--device any`)")
     if problem:
@@ -55,7 +54,3 @@ def _has_kernels() -> bool:
     return (
         not compiled or has_kernels(capability, compiled) or any(n <= capability for n in portable)
     )
-
-
-def _given_a_gpu() -> bool:
-    return bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))

@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 import psutil
 
-from rsvae.base.cards import Card, visible_cards
+from rsvae.base.cards import Card, given_by_slurm, visible_cards
 
 SECONDS_BETWEEN_TRIES = 5
 
@@ -21,7 +21,7 @@ def take_a_card(megabytes: int) -> None:
     Call it before CUDA starts. The claim ends with the process.
     """
     folder, told = Path(tempfile.gettempdir(), f"rsvae-cards-{os.getuid()}"), False
-    while cards := visible_cards():
+    while not given_by_slurm() and (cards := visible_cards()):
         folder.mkdir(mode=0o700, exist_ok=True)
         with filelock.FileLock(folder / "lock"):
             if card := _least_used(cards, megabytes, folder):
