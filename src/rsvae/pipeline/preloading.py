@@ -80,7 +80,8 @@ def _work(connection: socket.socket) -> None:
         os.environ.clear()
         os.environ.update(request["environment"])
         torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", "1")))
-        np.random.seed()  # noqa: NPY002. Else a user's code would draw the same in every job.
+        # Else a user's code would draw the same numbers in every job.
+        np.random.seed()  # noqa: NPY002
         sys.argv[1:] = request["arguments"]
         runpy.run_path(str(Path(__file__).parents[1] / "__main__.py"), run_name="__main__")
     except SystemExit as stop:
