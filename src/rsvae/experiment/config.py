@@ -291,6 +291,6 @@ def schema() -> dict[str, Any]:
 
 def check_user_functions(settings: Settings) -> None:
     """Each must be in its file, and take its options."""
-    for part, arguments in ((settings.network, 2), (settings.cost, 2), (settings.penalty, 1)):
-        if part.is_users:
-            user_functions.check(part.name, arguments, part.options)
+    for part in settings.user_functions:
+        arguments = 1 if part is settings.penalty else 2
+        user_functions.check(part.name, arguments, part.options)

@@ -184,6 +184,10 @@ class Settings(Recipe):
         penalty = Penalty(name=self.penalty.name).completed()
         return flat(Settings().model_dump() | {"penalty": penalty.options})
 
+    @property
+    def user_functions(self) -> list[Part]:
+        return [part for part in (self.network, self.cost, self.penalty) if part.is_users]
+
     def in_effect(self) -> dict[str, Any]:
         """For a reader: by dotted name, without the seed and what this objective ignores."""
         objective, ignored = OBJECTIVES[self.objective], {"seed"}
