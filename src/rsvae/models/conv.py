@@ -5,8 +5,10 @@ import math
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rsvae.base.products import suits_onednn, transposed_rows
 from rsvae.base.sizes import Shape
 from rsvae.models.layers import perceptron, relu
+from rsvae.models.linear import linear
 
 
 def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
@@ -27,20 +29,20 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
         *down,
         *(nn.Conv2d(32, 32, 2), relu()),
         *(nn.Conv2d(32, 32, 2), relu()),
-        nn.Flatten(),
+        Flatten(),
         *perceptron(32 * math.prod(top), 128),
     )
 
     rows, columns = (math.ceil(side / 2 ** (1 + extra)) for side in (height, width))
     decoder = nn.Sequential(
         *perceptron(latent_dim, 128, 32 * rows * columns),
-        nn.Unflatten(1, (32, rows, columns)),
+        Unflatten(1, (32, rows, columns)),
         *(SizeKeeping(32, 32, 2), relu()),
         *(SizeKeeping(32, 32, 2), relu()),
         *up,
         *(Enlarging(32, 32, 3, stride=2), relu()),
         # The paper calls this one transposed, which would give 34 pixels for 32.
-        nn.Conv2d(32, channels, 2),
+        Narrowing(32, channels, 2),
         Crop(height, width),
     )
     return encoder, decoder
@@ -65,6 +67,45 @@ class SizeKeeping(nn.ConvTranspose2d):
     def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
         turned = self.weight.flip(2, 3).transpose(0, 1)
         return functional.conv2d(functional.pad(maps, (1, 0, 1, 0)), turned, self.bias)
+
+
+class Narrowing(nn.Conv2d):
+    """A 2×2 convolution to a few channels, which oneDNN would pad to a whole vector of them.
+
+    One matrix product gives each pixel's part in the four outputs that it reaches.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not suits_onednn(maps):
+            return super().forward(maps)
+        assert self.bias is not None
+        count, channels, height, width = maps.shape
+        taps = self.weight.permute(2, 3, 0, 1).reshape(-1, channels)
+        pixels = maps.permute(0, 2, 3, 1).reshape(-1, channels)
+        a, b, c, d = linear(taps, pixels).view(4, self.out_channels, count, height, width)
+        planes: Tensor = a[..., :-1, :-1] + b[..., :-1, 1:] + c[..., 1:, :-1] + d[..., 1:, 1:]
+        return planes.transpose(0, 1) + self.bias[:, None, None]
+
+
+class Flatten(nn.Flatten):
+    """Its gradient comes back with the channels last, like the maps. Mixed layouts are slow."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not suits_onednn(maps):
+            return super().forward(maps)
+        return transposed_rows(maps.permute(0, 2, 3, 1).flatten(1), math.prod(maps.shape[2:]))
+
+
+class Unflatten(nn.Unflatten):
+    """Gives maps with the channels last, and a gradient in the order of the rows."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        maps = super().forward(rows)
+        if not suits_onednn(rows):
+            return maps
+        count, channels, height, width = maps.shape
+        pixels = transposed_rows(rows, channels).view(count, height, width, channels)
+        return pixels.permute(0, 3, 1, 2)
 
 
 class Crop(nn.Module):

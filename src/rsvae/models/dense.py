@@ -6,6 +6,7 @@ from torch import nn
 
 from rsvae.base.sizes import Shape
 from rsvae.models.layers import perceptron
+from rsvae.models.linear import Linear
 
 
 def dense(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
@@ -13,6 +14,6 @@ def dense(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     pixels = math.prod(shape)
     encoder = nn.Sequential(nn.Flatten(), *perceptron(pixels, 200, 200, 200))
     decoder = nn.Sequential(
-        *perceptron(latent_dim, 200, 200, 200), nn.Linear(200, pixels), nn.Unflatten(1, shape)
+        *perceptron(latent_dim, 200, 200, 200), Linear(200, pixels), nn.Unflatten(1, shape)
     )
     return encoder, decoder

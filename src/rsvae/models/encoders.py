@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rsvae.models.layers import glorot, perceptron
+from rsvae.models.linear import Linear
 
 NOISE_DIM = 32
 
@@ -51,11 +52,11 @@ def new_encoder(kind: str, trunk: nn.Module, features: int, latent_dim: int) -> 
     if kind == "none":
         return None
     if kind == "deterministic":
-        encoder = Encoder(trunk, nn.Linear(features, latent_dim))
+        encoder = Encoder(trunk, Linear(features, latent_dim))
     elif kind == "gaussian":
-        encoder = GaussianEncoder(trunk, nn.Linear(features, 2 * latent_dim), latent_dim)
+        encoder = GaussianEncoder(trunk, Linear(features, 2 * latent_dim), latent_dim)
     else:
-        layers = *perceptron(features + NOISE_DIM, 200), nn.Linear(200, latent_dim)
+        layers = *perceptron(features + NOISE_DIM, 200), Linear(200, latent_dim)
         encoder = ImplicitEncoder(trunk, nn.Sequential(*layers), NOISE_DIM)
     glorot(encoder.head)
     return encoder

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 from torch import nn
 
+from rsvae.models.linear import Linear
+
 
 def relu() -> nn.Module:
     return nn.ReLU(inplace=True)
@@ -12,7 +14,7 @@ def relu() -> nn.Module:
 
 def perceptron(*widths: int, activation: Callable[[], nn.Module] = relu) -> list[nn.Module]:
     """Dense layers through the widths, each followed by the activation."""
-    return [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
+    return [layer for pair in pairwise(widths) for layer in (Linear(*pair), activation())]
 
 
 def glorot(network: nn.Module) -> None:
