@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rsvae.models.linear import Linear
 from rsvae.models.model import Model
 
 
@@ -18,7 +19,7 @@ def image_critic(model: Model, outputs: int = 1) -> nn.Module:
             # alone. A batch's statistics would make those two different functions.
             if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d | nn.SyncBatchNorm):
                 setattr(parent, name, nn.Identity())
-    critic = nn.Sequential(trunk, nn.Linear(features, outputs))
+    critic = nn.Sequential(trunk, Linear(features, outputs))
     critic.to(memory_format=torch.channels_last)
     return critic
 
