@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from rsvae.experiment.settings import Settings
 from rsvae.models.layers import perceptron
+from rsvae.models.linear import Linear
 from rsvae.models.model import Model
 from rsvae.objectives import critics
 from rsvae.objectives.costs import cost_of
 from rsvae.objectives.objective import Objective
+from rsvae.objectives.softplus import Softplus
 
 WIDTH = 256
 
@@ -23,8 +25,8 @@ class RatioCritic(nn.Module):
         super().__init__()
         self.of_images = critics.image_critic(model, WIDTH + 1)
         self.of_codes = nn.Sequential(
-            *perceptron(model.latent_dim, WIDTH, WIDTH, activation=nn.Softplus),
-            nn.Linear(WIDTH, WIDTH + 1),
+            *perceptron(model.latent_dim, WIDTH, WIDTH, activation=Softplus),
+            Linear(WIDTH, WIDTH + 1),
         )
 
     def forward(self, images: Tensor, codes: Tensor) -> Tensor:

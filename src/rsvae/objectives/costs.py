@@ -10,6 +10,7 @@ from torch.nn import functional
 from rsvae.base.errors import InputError
 from rsvae.base.loading import USER_FUNCTION, load
 from rsvae.experiment.settings import Settings
+from rsvae.objectives.softplus import softplus
 
 Cost = Callable[[Tensor, Tensor], Tensor]
 
@@ -23,7 +24,10 @@ def absolute(logits: Tensor, images: Tensor, settings: Settings) -> Tensor:
 
 
 def bernoulli(logits: Tensor, images: Tensor, settings: Settings) -> Tensor:
-    total = functional.binary_cross_entropy_with_logits(logits, images, reduction="sum")
+    if logits.is_cpu:
+        total = softplus(logits).sum() - (logits * images).sum()
+    else:
+        total = functional.binary_cross_entropy_with_logits(logits, images, reduction="sum")
     return total / len(images)
 
 
