@@ -28,15 +28,21 @@ class Wgan(Objective):
         with torch.no_grad():
             generated = self.generated(images)
         share = torch.rand(len(images), 1, 1, 1, device=images.device)
-        penalty: Tensor = gradient_penalty(self.critic, torch.lerp(images, generated, share))
+        penalty = gradient_penalty(self.critic, torch.lerp(images, generated, share))
         on_real, on_generated = critics.judge(self.critic, images, generated)
         return (on_generated - on_real).mean() + self.settings.weight * penalty
 
 
-# A compiled graph has no second derivative, so the penalty's gradient would be lost.
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def gradient_penalty(critic: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
     """E (|∇f| − 1)² at the points."""
+    # A compiled graph has no second derivative, so the penalty's gradient would be lost. As a
+    # decorator, `disable` would import the compiler in every run.
+    compute = torch.compiler.disable(_penalty) if torch.compiler.is_compiling() else _penalty
+    penalty: Tensor = compute(critic, points)
+    return penalty
+
+
+def _penalty(critic: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
     points = points.detach().requires_grad_()
     (slopes,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
     penalty: Tensor = (torch.linalg.vector_norm(slopes.flatten(1), dim=1) - 1).square().mean()

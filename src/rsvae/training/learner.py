@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rsvae.models.model import Model, to_unit_range
 from rsvae.objectives.objective import Objective
+from rsvae.training.adam import Adam
 
 
 class Learner(nn.Module):
@@ -59,7 +60,8 @@ class Learner(nn.Module):
     def snapshot(self) -> dict[str, Tensor]:
         tensors = {f"module/{name}": tensor for name, tensor in self.state_dict().items()}
         for player, optimiser in self.optimisers.items():
-            for index, moments in optimiser.state_dict()["state"].items():
+            for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
+                moments = optimiser.state.get(parameter, {})
                 tensors |= {f"{player}/{index}/{name}": value for name, value in moments.items()}
         return tensors
 
@@ -75,12 +77,16 @@ class Learner(nn.Module):
                     like = value.to(self.device) if name == "step" else parameter
                     optimiser.state[parameter][name] = torch.empty_like(like).copy_(value)
 
-    def _adam(self, network: nn.Module, rate: float, capturable: bool) -> torch.optim.Adam:
+    def _adam(self, network: nn.Module, rate: float, capturable: bool) -> Adam | torch.optim.Adam:
+        parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
+        betas = self.settings.beta1, self.settings.beta2
+        if self.device.type == "cpu":
+            return Adam(parameters, rate, betas)
         return torch.optim.Adam(
-            [parameter for parameter in network.parameters() if parameter.requires_grad],
+            parameters,
             # A CUDA graph would freeze a number, but reads a tensor at each replay.
             lr=torch.tensor(rate, device=self.device) if capturable else rate,
-            betas=(self.settings.beta1, self.settings.beta2),
+            betas=betas,
             fused=True,
             capturable=capturable,
         )
