@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rsvae.base.errors import InputError
+from rsvae.features.rectified import RectifiedConvolution
 from rsvae.features.weights import INCEPTION
 
 
@@ -31,7 +32,7 @@ class Inception(nn.Module):
             for name, child in parent.named_children():
                 if isinstance(child, torchvision.models.inception.BasicConv2d):
                     folded = nn.utils.fuse_conv_bn_eval(child.conv, child.bn)
-                    setattr(parent, name, nn.Sequential(folded, nn.ReLU(inplace=True)))
+                    setattr(parent, name, RectifiedConvolution(folded))
         *layers, _dropout, _classifier = network.children()
         self.layers = nn.Sequential(*layers, nn.Flatten())
 
