@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
+from scipy.spatial.distance import cdist
 from torch_fidelity.metric_kid import kid_features_to_metric
 from torch_fidelity.metric_prc import calculate_precision_recall_full
 
@@ -77,6 +78,75 @@ def test_bad_feature_sets_are_refused(score):
     for bad, cause in ((good[:1], "at least"), (good[:, :2], "3 and 2"), (good / 0, "infinite")):
         with pytest.raises(InputError, match=cause):
             score(good, bad)
+
+
+def wide_sets(random, kind):
+    """Sets with enough features for float32 products, and with more points than one block."""
+    mixing = random.normal(size=(5, 96))
+    a, b = (np.maximum(random.normal(m, 1, (n, 5)) @ mixing, 0) for m, n in ((0, 700), (0.4, 600)))
+    if kind == "tight clusters":
+        return [x / 1e3 + 10 * mixing[random.integers(3, size=len(x))] for x in (a, b)]
+    if kind == "ties":
+        return [np.round(x / 3) for x in (a, b)]
+    if kind == "outlier":
+        a[0] = 1e8
+    scale, offset = {"tiny": (1e-25, 0), "huge": (1e25, 0), "far": (1, 1e6)}.get(kind, (1, 0))
+    return a * scale + offset, b * scale + offset
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "tight clusters", "ties", "outlier", "tiny", "huge", "far"]
+)
+def test_precision_and_recall_equal_those_of_exact_distances(random, kind):
+    def share(centres, points):
+        radii = np.sort(cdist(centres, centres), axis=1)[:, 3:4]
+        return (cdist(centres, points) <= radii).any(0).mean()
+
+    real, generated = wide_sets(random, kind)
+    assert precision_recall(real, generated) == (share(real, generated), share(generated, real))
+
+
+@pytest.mark.parametrize("kind", ["plain", "tight clusters", "huge"])
+@pytest.mark.parametrize("allowed", ["none", "bf16"])
+def test_kid_of_wide_features_equals_the_formula_in_float64(random, kind, allowed):
+    a, b = wide_sets(random, kind)
+    aa, bb, ab = ((x @ y.T / 96 + 1) ** 3 for x, y in ((a, a), (b, b), (a, b)))
+    within = sum((k.sum() - k.trace()) / (len(k) * (len(k) - 1)) for k in (aa, bb))
+    torch.backends.mkldnn.matmul.fp32_precision = allowed
+    try:
+        value, error = kernel_distance(a, b)
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
+    assert value == pytest.approx(within - 2 * ab.mean(), rel=0, abs=1e-5 * error)
+
+
+def test_frechet_distance_of_more_features_than_one_block(random):
+    a = random.normal(size=(700, 600))
+    expected = np.square(a.mean(0)).sum() + a.var(0, ddof=1).sum()
+    assert frechet_distance(a, 2 * a) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("dim", [3, 100, 2048])
+@pytest.mark.parametrize("distinct", [1, 50])
+def test_repeated_points_against_themselves_have_full_precision_and_recall(random, dim, distinct):
+    points = random.normal(3, 1, (distinct, dim)).repeat(600 // distinct, axis=0)
+    assert precision_recall(points, random.permutation(points)) == (1, 1)
+    assert precision_recall(points, points + 1e-3) == (0, 0)
+
+
+@pytest.mark.parametrize("score", [frechet_distance, kernel_distance, precision_recall])
+def test_strides_and_the_default_dtype_change_nothing_and_the_sets_stay(random, score):
+    a, b = wide_sets(random, "plain")
+    tensors = torch.tensor(a), torch.tensor(b)
+    expected = score(*tensors)
+    assert score(*(x[::-1, ::-1].copy()[::-1, ::-1] for x in (a, b))) == expected
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert score(a, b) == expected
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert score(*tensors) == score(a, b) == expected
+    assert np.array_equal(tensors[0], a)
 
 
 def test_only_inception_gives_fid_and_networks_do_not_mix():

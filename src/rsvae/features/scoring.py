@@ -18,9 +18,9 @@ def write_scores(*, real: Path, generated: Path, score: Path) -> None:
 def scores(real: Features, generated: Features) -> dict[str, float]:
     if real.origin != generated.origin:
         raise InputError(f"features from {real.origin} and {generated.origin} cannot be compared")
-    a, b, values = real.values.double(), generated.values.double(), {}
+    values = {}
     for code, columns in SCORES.items():
-        returned = load(code)(a, b)
+        returned = load(code)(real.values, generated.values)
         for column, value in zip(columns, returned if columns[1:] else [returned], strict=True):
             values[metric_name(real.origin["network"], column.name)] = value
     return values

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rsvae.metrics.feature_sets import FeatureSet, checked
+from rsvae.metrics.feature_sets import FeatureSet, checked, dot_products
 
 
 def frechet_distance(a: FeatureSet, b: FeatureSet) -> float:
@@ -15,24 +15,33 @@ def frechet_distance(a: FeatureSet, b: FeatureSet) -> float:
     11.0
     """
     a, b = checked(a, b, least=2)
-    root_a, root_b = _covariance_root(a), _covariance_root(b)
+    mean_a, mean_b = a.mean(0), b.mean(0)
+    root_a, root_b = _covariance_root(a.sub_(mean_a)), _covariance_root(b.sub_(mean_b))
     # With S = RᵀR, the eigenvalues of S_a S_b are the squared singular values of R_a R_bᵀ. They
     # come from a symmetric matrix, so a singular covariance needs no jitter.
     cross = root_a @ root_b.T if len(root_a) <= len(root_b) else root_b @ root_a.T
-    squares = torch.linalg.eigvalsh(cross @ cross.T)
+    squares = torch.linalg.eigvalsh(_gram(cross))
     # The root would turn the rounding noise of a zero eigenvalue into an error of 1e-8.
     shared = squares[squares > squares[-1] * torch.finfo(squares.dtype).eps].sqrt().sum()
     spread = root_a.square().sum() + root_b.square().sum() - 2 * shared
-    return max(float((a.mean(0) - b.mean(0)).square().sum() + spread), 0.0)
+    return max(float((mean_a - mean_b).square().sum() + spread), 0.0)
 
 
-def _covariance_root(features: Tensor) -> Tensor:
+def _covariance_root(centred: Tensor) -> Tensor:
     """R such that RᵀR is the covariance, with at most as many rows as there are features."""
-    centred: Tensor = (features - features.mean(0)).div_((len(features) - 1) ** 0.5)
+    centred.div_((len(centred) - 1) ** 0.5)
     if len(centred) <= centred.shape[1]:
         return centred
     root: Tensor
-    root, singular = torch.linalg.cholesky_ex(centred.T @ centred, upper=True)
+    root, singular = torch.linalg.cholesky_ex(_gram(centred.T), upper=True)
     if singular:
         root = torch.linalg.qr(centred, mode="r").R
     return root
+
+
+def _gram(a: Tensor) -> Tensor:
+    """a aᵀ, of which only about half is computed."""
+    gram = a.new_empty(len(a), len(a))
+    for rows, columns, dots in dot_products(a):
+        gram[columns, rows], gram[rows, columns] = dots.T, dots
+    return gram
