@@ -1,1 +1,6 @@
 """Speed and memory, each beside a peer in the same run: `make benchmark`."""
+
+import os
+
+# As in the workflow's jobs. It must be set before torch is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,4 +1,4 @@
-"""The training loops that a researcher would otherwise use, on the same networks."""
+"""What a researcher would otherwise use, on the same networks built from torch's own layers."""
 
 import gzip
 import logging
@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import scipy.linalg
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +18,6 @@ from rsvae.data import load_images
 from rsvae.data.datasets import DATASETS
 from rsvae.experiment import config
 from rsvae.models.conv import Crop
-from rsvae.models.dense import dense
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 DATA_DIRS = [*map(Path, filter(None, os.environ.get("RSVAE_DATA_DIRS", "").split(os.pathsep)))]
@@ -29,6 +30,17 @@ def mnist(part: str = "train") -> Tensor:
 def cifar_sized(count: int) -> Tensor:
     """Noise: the pixels do not change the work."""
     return torch.randint(256, (count, 3, 32, 32), dtype=torch.uint8)
+
+
+def stack(*layers: nn.Module) -> list[nn.Module]:
+    return [part for layer in layers for part in (layer, nn.ReLU())]
+
+
+def mnist_networks() -> tuple[nn.Module, nn.Module]:
+    """The encoder's trunk, and the decoder."""
+    down, up = (stack(*(nn.Linear(n, 200) for n in (first, 200, 200))) for first in (784, 8))
+    decoder = nn.Sequential(*up, nn.Linear(200, 784), nn.Unflatten(1, (1, 28, 28)))
+    return nn.Sequential(nn.Flatten(), *down), decoder
 
 
 def plain_epoch(encoder: nn.Module, decoder: nn.Module, batches: Any, dim: int) -> Work:
@@ -57,16 +69,13 @@ def usual_mnist_epoch() -> Work:
         for file in (fetch(published, DATA_DIRS) for published in DATASETS["mnist"]):
             (raw / file.stem).write_bytes(gzip.decompress(file.read_bytes()))
         dataset = datasets.MNIST(root, transform=transforms.ToTensor())
-    trunk, decoder = dense((1, 28, 28), 8)
+    trunk, decoder = mnist_networks()
     loader = torch.utils.data.DataLoader(dataset, batch_size=469, shuffle=True)
     return plain_epoch(nn.Sequential(trunk, nn.Linear(200, 8)), decoder, loader, 8)
 
 
 def default_layout_epoch(count: int) -> Work:
     """CIFAR-10's networks from torch's own layers, with the data already in memory."""
-
-    def stack(*layers: nn.Module) -> list[nn.Module]:
-        return [part for layer in layers for part in (layer, nn.ReLU())]
 
     encoder = nn.Sequential(
         *stack(
@@ -92,7 +101,7 @@ def pythae_epoch(name: str) -> Work:
     from pythae.models.nn import BaseDecoder, BaseEncoder
 
     logging.disable(logging.WARNING)
-    trunk, layers = dense((1, 28, 28), 8)
+    trunk, layers = mnist_networks()
 
     class Encoder(BaseEncoder):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -129,3 +138,10 @@ def pythae_epoch(name: str) -> Work:
         trainer.prepare_training()
     trainer.callback_handler.callbacks.clear()  # Its progress bar.
     return lambda: trainer.train_step(1)
+
+
+def matrix_root_distance(a: Any, b: Any) -> float:
+    """pytorch-fid's formula. Its own function fails on SciPy 1.18."""
+    s_a, s_b = np.cov(a, rowvar=False), np.cov(b, rowvar=False)
+    spread = np.trace(s_a + s_b - 2 * scipy.linalg.sqrtm(s_a @ s_b).real)
+    return float(np.square(a.mean(0) - b.mean(0)).sum() + spread)

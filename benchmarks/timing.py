@@ -31,12 +31,19 @@ def race(*set_ups: Callable[[], Work], rounds: int, repeats: int = 1) -> list[tu
     ]
 
 
+def clock() -> Callable[[], float]:
+    """CPU time, which other jobs disturb less, if one thread does all the work."""
+    alone = torch.get_num_threads() == 1 and not torch.cuda.is_available()
+    return time.process_time if alone else time.perf_counter
+
+
 def seconds_of(work: Work) -> tuple[float, Any]:
-    began = time.perf_counter()
+    now = clock()
+    began = now()
     result = work()
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter() - began, result
+    return now() - began, result
 
 
 def report(work: str, ours: str, peer: str, theirs: str, outcome: str) -> None:

@@ -1,16 +1,20 @@
-"""Epochs of training."""
+"""Epochs of training, beside the peers."""
 
+import math
+import statistics
 from functools import partial
+from itertools import pairwise
 
 import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, duration, race, report, report_ratio, seconds_of
 from rsvae.base import runtime
+from rsvae.base.products import product, suits_onednn
 from rsvae.experiment import config
 from rsvae.training.loop import Training
 
-MNIST_EPOCH_FLOP = 153e9
+MNIST_WIDTHS, MNIST_BATCH, MNIST_BATCHES = (784, 200, 200, 200, 8, 200, 200, 200, 784), 469, 128
 CIFAR_BATCHES = 8
 
 
@@ -32,25 +36,40 @@ def our_trace() -> Work:
     return training.measure
 
 
-def best_product_rate() -> Work:
-    """Floating-point operations a second, at the best of a few sizes of matrix."""
-    matrices = [torch.randn(side, side, device=peers.DEVICE) for side in (256, 512, 1024, 2048)]
+def product_shapes() -> list[tuple[int, int, int]]:
+    """The rows, the inner side and the columns of each matrix product in an MNIST step."""
+    layers, batch = [*pairwise(MNIST_WIDTHS)], MNIST_BATCH
+    forward = [(batch, inputs, outputs) for inputs, outputs in layers]
+    for_inputs = [(batch, outputs, inputs) for inputs, outputs in layers[1:]]
+    return forward + for_inputs + [(outputs, batch, inputs) for inputs, outputs in layers]
 
-    def rate(a: torch.Tensor) -> float:
-        repeats = 2048**3 // len(a) ** 3
-        seconds, _ = seconds_of(lambda: [(a @ a).shape for _ in range(repeats)])
-        return 2 * 2048**3 / seconds
 
-    return lambda: max(map(rate, matrices))
+def products_alone() -> Work:
+    """Returns the seconds of an epoch's products, each by its best library and layout."""
+    runtime.prepare()
+
+    def best(rows: int, inner: int, columns: int) -> float:
+        a, b = (torch.randn(side, inner, device=peers.DEVICE) for side in (rows, columns))
+        libraries = [torch.nn.functional.linear, *([product] if suits_onednn(a) else [])]
+        ways = [partial(f, a, laid_out) for f in libraries for laid_out in (b, b.T.contiguous().T)]
+        return min(statistics.median(seconds_of(way)[0] for _ in range(9)) for way in ways)
+
+    totals = []
+
+    def work() -> float:
+        totals.append(MNIST_BATCHES * sum(best(*shape) for shape in product_shapes()))
+        return statistics.median(totals)
+
+    return work
 
 
 def run() -> None:
-    rivals = partial(our_epoch, "rs"), peers.usual_mnist_epoch, our_trace, best_product_rate
-    (ours, _), (usual, _), (trace, _), (_, best) = race(*rivals, rounds=5)
+    rivals = partial(our_epoch, "rs"), peers.usual_mnist_epoch, our_trace, products_alone
+    (ours, _), (usual, _), (trace, _), (_, alone) = race(*rivals, rounds=5)
     report_ratio("MNIST epoch of `rs`", ours, "the usual loop", usual)
-    rate = MNIST_EPOCH_FLOP / ours
-    rates = f"{rate / 1e9:.0f} GFLOP/s", "matrix products alone", f"{best / 1e9:.0f} GFLOP/s"
-    report("The same epoch", *rates, f"{rate / best:.0%}")
+    gigaflop = 2 * MNIST_BATCHES * sum(map(math.prod, product_shapes())) / 1e9
+    rate, best = (f"{gigaflop / seconds:.0f} GFLOP/s" for seconds in (ours, alone))
+    report("The same epoch", rate, "its products alone", best, f"{alone / ours:.0%}")
     share = f"{trace / (trace + 5 * ours):.1%} of a run"
     report("A trace", duration(trace), "five epochs", duration(5 * ours), share)
     if torch.cuda.is_available():

@@ -1,4 +1,4 @@
-"""Inception features and the Fréchet distance, with their agreement with the peers."""
+"""Inception features, and their agreement with pytorch-fid."""
 
 import os
 from functools import partial
@@ -7,7 +7,6 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-import scipy.linalg
 import torch
 
 from benchmarks import peers
@@ -17,7 +16,7 @@ from rsvae.features.extraction import Extractor
 from rsvae.features.weights import locate
 from rsvae.metrics import frechet_distance
 
-IMAGES, ROUNDS = 100, 4
+IMAGES, ROUNDS = 50, 4
 
 
 def weights() -> Path:
@@ -55,18 +54,6 @@ def pytorch_fid_features() -> Work:
     return accumulating(extract)
 
 
-def matrix_root_distance(a: Any, b: Any) -> float:
-    """pytorch-fid's formula. Its own function fails on SciPy 1.18."""
-    s_a, s_b = np.cov(a, rowvar=False), np.cov(b, rowvar=False)
-    spread = np.trace(s_a + s_b - 2 * scipy.linalg.sqrtm(s_a @ s_b).real)
-    return float(np.square(a.mean(0) - b.mean(0)).sum() + spread)
-
-
-def on_normal_features(distance: Any) -> Work:
-    a, b = np.random.default_rng(0).normal(size=(2, 10_000, 2048))
-    return partial(distance, a, b)
-
-
 def run() -> None:
     own = (partial(our_features, precision) for precision in ("float32", "bfloat16"))
     (ours, a), (in_bfloat16, c), (peer, b) = race(*own, pytorch_fid_features, rounds=ROUNDS)
@@ -74,7 +61,7 @@ def run() -> None:
     gap = np.linalg.norm(a - b, axis=1) / np.linalg.norm(b, axis=1)
     report(f"Features of {len(a)} test images", "", "pytorch-fid", "", f"within {gap.max():.0e}")
     fid = frechet_distance(*np.split(a, 2))
-    peer_fid = matrix_root_distance(*np.split(b.astype(np.float64), 2))
+    peer_fid = peers.matrix_root_distance(*np.split(b.astype(np.float64), 2))
     outcome = f"within {abs(fid / peer_fid - 1):.0e}"
     report("FID between their halves", f"{fid:.4f}", "pytorch-fid", f"{peer_fid:.4f}", outcome)
     report_ratio(f"bfloat16 features of {IMAGES} images", in_bfloat16, "float32", ours)
@@ -82,7 +69,3 @@ def run() -> None:
     outcome = f"features move by {moved.min():.1%} to {moved.max():.1%}"
     bfloat16_fid = frechet_distance(*np.split(c, 2))
     report("The same FID in bfloat16", f"{bfloat16_fid:.4f}", "float32", f"{fid:.4f}", outcome)
-
-    distances = frechet_distance, matrix_root_distance
-    (ours, _), (peer, _) = race(*(partial(on_normal_features, d) for d in distances), rounds=2)
-    report_ratio("Fréchet distance, 10,000×2048", ours, "`scipy.linalg.sqrtm`", peer)

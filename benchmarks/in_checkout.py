@@ -1,0 +1,53 @@
+"""Work that `race` does with the code of any checkout. So rsvae is imported late."""
+
+import csv
+import io
+import tempfile
+from collections import defaultdict
+from contextlib import redirect_stderr
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from benchmarks.checkouts import import_from
+from benchmarks.timing import Work, clock
+
+
+def epochs(checkout: Path, trainings: list[tuple[str, ...]]) -> Work:
+    """Each call runs `rsvae train` with the next options.
+
+    Returns, for all options so far, the seconds of an epoch after the first, from `trace.csv`.
+    """
+    import_from(checkout)
+    from rsvae.cli import app
+
+    waiting, seconds = iter(trainings), defaultdict(list)
+
+    def work() -> dict[tuple[str, ...], list[float]]:
+        options = next(waiting)
+        with (
+            tempfile.TemporaryDirectory() as run,
+            redirect_stderr(io.StringIO()),
+            mock.patch("time.perf_counter", clock()),
+        ):
+            app(["train", *options, "--epochs=3", f"--out={run}"], standalone_mode=False)
+            first, last = csv.DictReader(Path(run, "trace.csv").read_text().splitlines())
+        seconds[options].append((float(last["seconds"]) - float(first["seconds"])) / 2)
+        return seconds
+
+    return work
+
+
+def all_scores(checkout: Path, count: int, dim: int) -> Work:
+    """Of two overlapping sets that, like a network's features, are correlated and not negative."""
+    import_from(checkout)
+    from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
+
+    torch.manual_seed(0)
+    mixing = torch.randn(64, dim) / 8
+    sets = [
+        (scale * torch.randn(count, 64) @ mixing + 0.3 * torch.randn(count, dim) + shift).relu()
+        for scale, shift in ((1, 0.2), (0.97, 0.21))
+    ]
+    return lambda: [frechet_distance(*sets), *kernel_distance(*sets), *precision_recall(*sets)]

@@ -1,0 +1,44 @@
+"""An epoch of every model, and of `rs` on other shapes, through `rsvae train`."""
+
+import statistics
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import in_checkout, peers
+from benchmarks.checkouts import checkouts, report_each
+from benchmarks.timing import race
+from rsvae.experiment import config
+
+ROUNDS = 3
+# Ten of the protocol's batches.
+DIGITS = 4690
+# The shape of an image, the size of a batch, and the number of batches.
+SHAPES = [((1, 20, 20), 64, 40), ((3, 32, 32), 391, 3), ((3, 64, 64), 100, 3)]
+
+
+def run() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def data(name: str, images: torch.Tensor) -> str:
+            path = Path(folder, f"{name}.npz")
+            np.savez(path, x_train=images.numpy(), x_test=images[:50].flip(3).numpy())
+            return f"--data={path}"
+
+        digits = data("digits", peers.mnist()[:DIGITS])
+        options: dict[str, tuple[str, ...]] = {
+            f"`{name}`, {DIGITS:,} MNIST images": (digits, f"--model={name}")
+            for name in config.load().model_settings
+        }
+        for shape, batch, batches in SHAPES:
+            name = f"`rs`, {batches} batches of {batch}, {'×'.join(map(str, shape))}"
+            noise = torch.randint(256, (batches * batch, *shape), dtype=torch.uint8)
+            options[name] = data(str(len(options)), noise), f"--set=batch_size={batch}"
+        trainings = [*options.values()] * ROUNDS
+        rivals = (partial(in_checkout.epochs, checkout, trainings) for checkout in checkouts())
+        results = race(*rivals, rounds=len(trainings))
+    for name, chosen in options.items():
+        report_each(name, [statistics.median(seconds[chosen]) for _, seconds in results])

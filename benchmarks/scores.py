@@ -1,0 +1,31 @@
+"""All scores of two sets of features, beside another checkout, and FD beside SciPy."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks import in_checkout, peers
+from benchmarks.checkouts import checkouts, report_each
+from benchmarks.timing import Work, race, report, report_ratio
+from rsvae.metrics import frechet_distance
+
+
+def on_normal_features(distance: Callable[[Any, Any], float]) -> Work:
+    a, b = np.random.default_rng(0).normal(size=(2, 10_000, 2048))
+    return partial(distance, a, b)
+
+
+def run() -> None:
+    for count, dim, rounds in ((2000, 128, 5), (10_000, 2048, 1)):
+        rivals = (partial(in_checkout.all_scores, each, count, dim) for each in checkouts())
+        seconds, values = zip(*race(*rivals, rounds=rounds), strict=True)
+        report_each(f"All scores, {count:,}×{dim}", seconds)
+        if len(values) == 2:
+            gaps = ", ".join(f"{gap:.0e}" for gap in np.abs(np.divide(*values) - 1))
+            report("FD, KD, its error, precision, recall", "", "", "", f"within {gaps}")
+
+    distances = frechet_distance, peers.matrix_root_distance
+    (ours, _), (peer, _) = race(*(partial(on_normal_features, d) for d in distances), rounds=1)
+    report_ratio("Fréchet distance, 10,000×2048", ours, "`scipy.linalg.sqrtm`", peer)
