@@ -104,6 +104,18 @@ def test_a_dense_layer_compiles_and_takes_an_empty_batch():
     assert layer(inputs[:0]).shape == (0, 100)
 
 
+@ONEDNN
+def test_a_dense_layer_serves_torchs_ways_to_a_jacobian(onednn_calls):
+    layer, point = linear.Linear(20, 9), torch.randn(1, 20)
+    jacobians = [
+        torch.func.jacrev(layer)(point),
+        torch.func.jacfwd(layer)(point),
+        torch.autograd.functional.jacobian(layer, point),
+        torch.autograd.functional.jacobian(layer, point, vectorize=True),
+    ]
+    assert_near([jacobian.squeeze() for jacobian in jacobians], [layer.weight] * 4)
+
+
 @pytest.mark.parametrize(
     ("layer", "plain", "shape"),
     [

@@ -9,6 +9,8 @@ from torch import Tensor
 
 # Private: torch's compiler emits it for dense layers. It has no gradient.
 _ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+# Private too. `torch.func` has no rules for that operator.
+_IS_TRANSFORMING = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
 _HAS_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 # Below this many multiplications, calling oneDNN costs more than it saves.
 LEAST_WORK = 300_000
@@ -20,6 +22,8 @@ def suits_onednn(tensor: Tensor) -> bool:
         tensor.is_cpu
         and tensor.dtype == torch.float32
         and not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+        and not _IS_TRANSFORMING()
         and not torch.is_autocast_enabled("cpu")
         and _ONEDNN_LINEAR is not None
         and _HAS_VECTORS
