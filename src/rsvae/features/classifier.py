@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from rsvae.base import files, runtime
 from rsvae.base.errors import InputError
+from rsvae.models.linear import Linear
 
 SIDE, FEATURES = 32, 128
 BATCH_SIZE, MOST_STEPS, MOST_EPOCHS = 128, 900, 30
@@ -25,7 +26,7 @@ class Classifier(nn.Module):
             *(nn.Conv2d(3, 16, 4, stride=2, padding=1), nn.ReLU()),
             *(nn.Conv2d(16, 32, 4, stride=2, padding=1), nn.ReLU()),
             *(nn.Conv2d(32, 64, 4, stride=2, padding=1), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(64 * (SIDE // 8) ** 2, FEATURES), nn.ReLU()),
+            *(nn.Flatten(), Linear(64 * (SIDE // 8) ** 2, FEATURES), nn.ReLU()),
         )
         if weights:
             try:
@@ -57,7 +58,7 @@ def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> di
     head = nn.Linear(FEATURES, int(labels.max()) + 1 if labelled else 4)
     network = nn.Sequential(classifier, head).to(device)
     steps = min(MOST_STEPS, MOST_EPOCHS * math.ceil(len(images) / BATCH_SIZE))
-    optimiser = torch.optim.Adam(network.parameters())
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
     accuracies = []
     for _ in range(steps):
