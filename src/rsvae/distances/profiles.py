@@ -1,19 +1,19 @@
 """The scalar functions behind the kernels, each of a squared length q and with its derivative.
 
 A profile is named by a string and a list of numbers, because those can pass through a torch
-operator. Inside the operator, building and caching a table is hidden from `torch.compile`.
+operator. Inside the operator, building and caching an interpolant is hidden from `torch.compile`.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from .interpolant import Interpolant, built_once
 from .mixtures import matern_mixture, power_mixture
-from .table import Table
 
 Profile = Callable[[Tensor], tuple[Tensor, Tensor]]
 Named = tuple[str, list[float]]
@@ -31,7 +31,9 @@ class Power:
 
     def ratio_(self, q: Tensor) -> Tensor:
         """g(q) / q, in place."""
-        return q.rsqrt_() if self.exponent == 0.5 else q.log_().mul_(self.exponent - 1).exp_()
+        if self.exponent == 0.5:  # For other powers, pow is slower than log and exp.
+            return q.pow_(-0.5)
+        return q.log_().mul_(self.exponent - 1).exp_()
 
 
 def power(points: int, dim: int, beta: float) -> Profile:
@@ -39,15 +41,15 @@ def power(points: int, dim: int, beta: float) -> Profile:
 
 
 def matern(points: int, dim: int, s: float, projection_dim: float) -> Profile:
-    return _matern_table(dim, s, int(projection_dim), to_normal=False)
+    return _matern_interpolant(dim, s, int(projection_dim), to_normal=False)
 
 
 def matern_to_normal(points: int, dim: int, s: float, projection_dim: float) -> Profile:
-    return _matern_table(dim, s, int(projection_dim), to_normal=True)
+    return _matern_interpolant(dim, s, int(projection_dim), to_normal=True)
 
 
 def exact_to_normal(points: int, dim: int, beta: float) -> Profile:
-    return _power_table(dim, beta)
+    return _power_interpolant(dim, beta)
 
 
 def paper_to_normal(points: int, dim: int, beta: float) -> Profile:
@@ -75,12 +77,12 @@ def inverse_multiquadrics(points: int, dim: int) -> Profile:
     """k(0) − k(q) for k(q) = Σ C / (C + q), over the seven scales of Tolstikhin et al."""
 
     def profile(q: Tensor) -> tuple[Tensor, Tensor]:
-        value, slope = torch.zeros_like(q), torch.zeros_like(q)
+        inverses, slope = torch.zeros_like(q), torch.zeros_like(q)
         for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
             inverse = (q + 2 * dim * scale).reciprocal_()
-            value.addcmul_(q, inverse)
-            slope.addcmul_(inverse, inverse, value=2 * dim * scale)
-        return value, slope
+            inverses += inverse
+            slope = slope.addcmul(inverse, inverse, value=2 * dim * scale)
+        return q * inverses, slope
 
     return profile
 
@@ -94,21 +96,19 @@ def lookup(name: str, parameters: list[float], points: int, dim: int) -> Profile
     return _PROFILES[name](points, dim, *parameters)
 
 
-@lru_cache(maxsize=64)
-def _power_table(dim: int, beta: float) -> Table:
-    with torch.inference_mode(False):  # A cached table outlives the mode it was first asked in.
-        return Table(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
+@built_once
+def _power_interpolant(dim: int, beta: float) -> Interpolant:
+    return Interpolant(partial(power_mixture(beta).to_normal, dim=dim), cusp=False, degree=7)
 
 
-@lru_cache(maxsize=64)
-def _matern_table(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Table:
+@built_once
+def _matern_interpolant(dim: int, s: float, projection_dim: int, *, to_normal: bool) -> Interpolant:
     if projection_dim > dim:
         raise ValueError(f"projection_dim = {projection_dim} exceeds the dimension, {dim}")
-    with torch.inference_mode(False):
-        mixture = matern_mixture(s, projection_dim, dim)
-        if to_normal:
-            return Table(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
-        return Table(mixture.between_points, cusp=True, degree=5)
+    mixture = matern_mixture(s, projection_dim, dim)
+    if to_normal:
+        return Interpolant(partial(mixture.to_normal, dim=dim), cusp=False, degree=7)
+    return Interpolant(mixture.between_points, cusp=True, degree=5)
 
 
 def _gamma_ratio(dim: int) -> float:
