@@ -7,7 +7,7 @@ from torch import Tensor
 LARGE = 2**21
 # With fewer columns than this, BLAS is up to three times faster on the transposed product.
 NARROW = 32
-HAS_ONEDNN = torch.backends.mkldnn.is_available()
+HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")  # It is private, and so may go.
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
