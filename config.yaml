@@ -70,6 +70,21 @@ model_settings:
     weight: 1000
     batch_size: 128
     average: 0.999
+  # With a term on the images. Their settings are starting points, and they are not in `models`.
+  rs_patch:
+    label: RS patch
+    base: rs_tuned
+    image_penalty: patches
+    image_weight: 300
+    learning_rate: 0.0005
+    average: 0.997
+  rs_sharp:
+    label: RS sharp
+    base: rs_patch
+    image_penalty: critic
+    image_weight: 30
+    beta1: 0.5
+    critic_learning_rate: 0.001
 
   wae_gan: {label: WAE-GAN, penalty: adversarial, weight: 200, batch_size: 100, beta1: 0.5}
   wae_mmd: {label: WAE-MMD, base: wae_gan, penalty: mmd}

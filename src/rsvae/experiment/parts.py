@@ -82,6 +82,12 @@ PENALTIES = {
     "adversarial": PenaltyEntry("rsvae.objectives.adversarial:Adversarial", has_critic=True),
 }
 
+# Subclasses of `Transport` that add a term between generated and real images.
+IMAGE_PENALTIES = {
+    "patches": PenaltyEntry("rsvae.objectives.patches:Patches"),
+    "critic": PenaltyEntry("rsvae.objectives.patch_critic:PatchCritic", has_critic=True),
+}
+
 # Functions of the decoder's logits, the images and the settings.
 COSTS = {
     "squared": "rsvae.objectives.costs:squared",

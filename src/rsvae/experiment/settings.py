@@ -19,7 +19,15 @@ from rsvae.base.fingerprints import flat
 from rsvae.base.loading import USER_FUNCTION
 from rsvae.base.sizes import Shape, is_like_mnist
 from rsvae.experiment.fields import Fraction, Seed, Strict, at_most, one_of
-from rsvae.experiment.parts import COSTS, NETWORKS, OBJECTIVES, PENALTIES, PenaltyEntry
+from rsvae.experiment.parts import (
+    COSTS,
+    IMAGE_PENALTIES,
+    NETWORKS,
+    OBJECTIVES,
+    PENALTIES,
+    ObjectiveEntry,
+    PenaltyEntry,
+)
 from rsvae.experiment.reading import with_numbers
 
 LatentDim = Annotated[
@@ -119,6 +127,15 @@ class Recipe(Architecture):
     penalty: Penalty = Field(Penalty(), validate_default=True)
     weight: NonNegativeFloat = 100.0
     """λ: the weight of the latent term or, for `wgan`, of the gradient penalty."""
+    image_penalty: Annotated[str, one_of(["none", *IMAGE_PENALTIES])] = "none"
+    """A third term, between images decoded from N(0, I) and real ones."""
+    image_weight: PositiveFloat = 30.0
+    image_ramp: PositiveInt = 1
+    """The epochs over which that term rises to its full weight."""
+    critic_width: int = Field(16, ge=1, le=512)
+    """The channels of the first layer of the critic of images."""
+    patch_weight: NonNegativeFloat = 0.0
+    """Beside that critic, the weight of the patches' distance."""
     batch_size: int = Field(469, ge=2)
     learning_rate: PositiveFloat = 1e-3
     beta1: Fraction = 0.9
@@ -153,18 +170,32 @@ class Settings(Recipe):
             raise ValueError(f"objective {self.objective} takes no penalty")
         if objective.has_penalty and not (self.weight or self.cost_weight):
             raise ValueError("weight and cost_weight are both 0, which leaves nothing to learn")
+        if self.image_penalty != "none" and (
+            self.objective != "transport" or self.penalty.entry.has_critic
+        ):
+            raise ValueError(
+                "image_penalty needs objective: transport, and a penalty with no critic"
+            )
+        if self.patch_weight and self.image_penalty != "critic":
+            raise ValueError("patch_weight needs image_penalty: critic")
         if self.critic_steps > 1 and not self.has_critic:
             raise ValueError("critic_steps needs a model with a critic")
         return self
 
     @property
     def has_critic(self) -> bool:
-        return OBJECTIVES[self.objective].has_critic or self.penalty.entry.has_critic
+        return self._trained_by.has_critic
 
     @property
     def objective_code(self) -> str:
-        penalty = self.penalty.entry
-        return penalty.code if penalty.has_critic else OBJECTIVES[self.objective].code
+        return self._trained_by.code
+
+    @property
+    def _trained_by(self) -> ObjectiveEntry | PenaltyEntry:
+        """The entry whose code is the class of the whole objective."""
+        if self.penalty.entry.has_critic:
+            return self.penalty.entry
+        return IMAGE_PENALTIES.get(self.image_penalty) or OBJECTIVES[self.objective]
 
     @property
     def cost_code(self) -> str:
@@ -197,6 +228,8 @@ class Settings(Recipe):
             (["cost", "cost_weight"], self.encoder != "none"),
             (["decoder_variance"], self.cost.name == "gaussian"),
             (["critic_learning_rate", "critic_steps"], self.has_critic),
+            (["image_penalty", "image_weight", "image_ramp"], self.image_penalty != "none"),
+            (["critic_width", "patch_weight"], self.image_penalty == "critic"),
         ):
             if not is_used:
                 ignored.update(keys)

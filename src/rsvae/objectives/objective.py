@@ -15,6 +15,9 @@ class Objective(nn.Module):
         self.model, self.settings = model, settings
         self.critic: nn.Module | None = None
 
+    def begin_epoch(self, epoch: int) -> None:
+        """For what changes as training goes. Epochs are counted from 1."""
+
     def loss(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """The steps of an experiment, from its images to its scores."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +85,7 @@ class Train(Step):
     def make(self) -> None:
         import numpy as np
 
+        print(files.read_json(self.inputs["summary"])["read"]["line"], file=sys.stderr)
         arrays = (np.load(self.inputs[name]) for name in ("images", "test_images"))
         options = {"overwrite": True, "record_divergence": True} | self.machine
         load(self.function)(self.recipe, *arrays, self.folder, **options)

@@ -10,7 +10,7 @@ from rsvae.experiment.settings import Settings
 
 # The settings that choose a step's operations, beside its code. The others only scale numbers.
 SHAPING = {"penalty", "encoder", "precision", "schedule", "critic_steps"}
-SWITCHES = ("weight", "cost_weight", "average")
+SWITCHES = ("weight", "cost_weight", "average", "patch_weight")
 
 
 def kind_of(settings: Settings, code: dict[str, str]) -> str:

@@ -35,7 +35,8 @@ class Learner(nn.Module):
         return self.objective.model if self.average is None else self.average
 
     def schedule(self, epoch: int) -> None:
-        """Set the learning rates for an epoch, counted from 1."""
+        """Set the learning rates and the objective for an epoch, counted from 1."""
+        self.objective.begin_epoch(epoch)
         if self.settings.schedule == "cosine":
             factor = (1 + math.cos(math.pi * (epoch - 1) / self.settings.epochs)) / 2
             for name, optimiser in self.optimisers.items():
