@@ -22,7 +22,7 @@ def suits_onednn(tensor: Tensor) -> bool:
         tensor.is_cpu
         and tensor.dtype == torch.float32
         and not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         and not _IS_TRANSFORMING()
         and not torch.is_autocast_enabled("cpu")
         and _ONEDNN_LINEAR is not None
