@@ -1,4 +1,4 @@
-"""The CPU time of Snakemake and all its jobs, in a folder made by `rsvae init`."""
+"""Snakemake on one core, by the clock: its CPU time would miss the jobs that are forks."""
 
 import json
 import tempfile
@@ -34,4 +34,4 @@ def run() -> None:
             ("An experiment of ten tiny runs", ["--cores=1", f"--configfile={tiny}"]),
         ):
             costs = [measure(["snakemake", *options], own, each) for each, own in folders.items()]
-            report_each(name, costs)
+            report_each(name, [cost.seconds for cost in costs])
