@@ -185,5 +185,5 @@ def test_nothing_that_a_job_runs_escapes_its_fingerprint(tmp_path, weights):
         escaped = {name for name in imported + called if not name.startswith(UNCOUNTED)} - {*code}
         idle = {name for name in escaped if name in exported or name.endswith("__init__.py")}
         if kind == "study":  # The module that lists the studies also lists the figures.
-            escaped -= reach("rsvae.report.catalogue").keys()
+            escaped -= reach("rsvae.report.catalogue", "rsvae.report.needs").keys()
         assert escaped - (idle - set(called)) == set(), output

@@ -19,7 +19,7 @@ from rsvae.studies import STUDIES
 
 # Which runs are shown, and under what names, is a part of every figure and table.
 SHARED = (
-    "rsvae.report.catalogue",
+    *(f"rsvae.report.{name}" for name in ("catalogue", "needs")),
     *(f"rsvae.experiment.{name}" for name in ("runs", "scores", "grids", "differences")),
 )
 
