@@ -1,7 +1,7 @@
 """An experiment's runs, and which of them are compared."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -23,6 +23,9 @@ class Experiment:
     paths: Paths
     only: frozenset[Run] | None = None
     """The runs that exist, in a folder that is filled part by part."""
+    _settings: dict[Run, Settings] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @classmethod
     def load(cls, path: Path) -> "Experiment":
@@ -103,7 +106,9 @@ class Experiment:
         return replace(self, config=self.config.model_copy(update={"datasets": tested or tuning}))
 
     def settings(self, run: Run) -> Settings:
-        return self.config.settings(run.dataset, run.model, seed=run.seed)
+        if run not in self._settings:  # A plan asks thousands of times.
+            self._settings[run] = self.config.settings(run.dataset, run.model, seed=run.seed)
+        return self._settings[run]
 
     def with_encoder(self, runs: list[Run]) -> list[Run]:
         return [run for run in runs if self.settings(run).encoder != "none"]

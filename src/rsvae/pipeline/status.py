@@ -43,9 +43,11 @@ def why_outdated(ledger: Ledger, step: steps.Train) -> str | None:
     earlier = [version.fingerprint for version in store.versions(step.store) if version.is_whole()]
     if step.outputs["record"].exists():
         earlier.append(records.recorded_fingerprint(records.read(step.folder)))
+    if not earlier:
+        return None
     present, defaults = step.fingerprint(ledger), step.defaults()
     differences = sorted((_differences(present, one, defaults) for one in earlier), key=len)
-    return ", ".join(differences[0]) if differences else None
+    return ", ".join(differences[0])
 
 
 def _differences(
