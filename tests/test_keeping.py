@@ -15,6 +15,7 @@ import pytest
 from support import ENVIRONMENT, REPOSITORY, pdf_text
 
 from rsvae import load_run
+from rsvae.pipeline.clean import sizes
 
 RUNS = "results/old/runs/blobs"
 FILES = ("run.json", "trace.csv", "weights.safetensors")
@@ -170,3 +171,11 @@ def test_clean_spares_a_run_that_is_outdated_and_not_yet_replaced(kept):
     network.write_text(text)
     assert files_of(kept.folder) == before
     assert "2 of 2 runs scored" in kept.run("rsvae", "status")
+
+
+def test_clean_counts_only_the_space_that_it_frees(tmp_path):
+    for name, size in (("twice", 1000), ("also kept", 50)):
+        (tmp_path / name).write_bytes(bytes(size))
+        (tmp_path / f"{name} linked").hardlink_to(tmp_path / name)
+    listed = [tmp_path / name for name in ("twice", "twice linked", "also kept")]
+    assert sum(sizes(listed).values()) == 1000

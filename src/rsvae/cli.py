@@ -315,7 +315,7 @@ def clean(
             (unused.remade, "Delete these checkpoints and derived files"),
             (unused.runs, "Delete these TRAINED RUNS, of other settings, images or code"),
         ):
-            sizes = {path: clean.size(path) for path in paths}
+            sizes = clean.sizes(paths)
             for path, size in sizes.items():
                 print(f"{decimal(size):>10}  {path}")
             if paths and (yes or typer.confirm(f"{question} ({decimal(sum(sizes.values()))})?")):

@@ -1,6 +1,7 @@
 """What `rsvae clean` may delete: never a run's only result, unless the config has dropped it."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,8 +48,14 @@ def unused(configs: list[Experiment]) -> Unused:
     return Unused(runs, [path for path in found if path not in runs])
 
 
-def size(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+def sizes(paths: list[Path]) -> dict[Path, int]:
+    """What deleting them all frees. A file with a hard link elsewhere frees nothing."""
+    stats = {p: [f.lstat() for f in (p, *p.rglob("*")) if f.is_file()] for p in paths}
+    links = Counter(stat.st_ino for own in stats.values() for stat in own)
+    return {
+        path: sum(s.st_size // s.st_nlink for s in own if links[s.st_ino] == s.st_nlink)
+        for path, own in stats.items()
+    }
 
 
 def delete(path: Path) -> None:
