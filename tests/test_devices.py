@@ -1,5 +1,6 @@
 """The choice, proof and sharing of GPUs, with faked cards and drivers."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -12,10 +13,12 @@ from support import REPOSITORY, run
 
 from rsvae.base import cards, devices
 from rsvae.base.errors import InputError
+from rsvae.base.loading import load
 from rsvae.base.reach import reach
 from rsvae.experiment import config, records
 from rsvae.experiment.paths import Paths
 from rsvae.experiment.runs import Experiment
+from rsvae.models.model import Model
 from rsvae.pipeline import check, sharing, trials
 from rsvae.training import graph_proofs
 
@@ -224,3 +227,33 @@ def test_jobs_spread_over_the_cards_and_wait_for_memory(machine, tmp_path, monke
     monkeypatch.setattr(sharing.tempfile, "tempdir", str(tmp_path))
     sharing.take_a_card(50_000)  # Too large for any, with nothing to wait for.
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-1abc"
+
+
+@pytest.mark.parametrize(
+    "name", ["sw", "wae_mmd", "aae", "vae", "avb", "wgan", "rs_sharp", "rs_patch"]
+)
+def test_every_objective_gets_all_its_noise_from_the_host(name, monkeypatch):
+    """The meta device takes a GPU's code paths, and a draw on it would leave the CPU's state."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    settings, states = config.load().settings(None, name), []
+    for device in ("cpu", "meta"):
+        objective = load(settings.objective_code)(Model(settings, (1, 16, 16)), settings).to(device)
+        losses = (
+            [objective.loss, objective.critic_loss] if settings.has_critic else [objective.loss]
+        )
+        torch.manual_seed(0)
+        with trials.HostNoise():
+            for loss in losses:
+                loss(torch.zeros(32, 1, 16, 16, device=device))
+        states.append(torch.get_rng_state())
+    assert torch.equal(*states)
+    assert not torch.equal(states[0], torch.manual_seed(0).get_state())
+
+
+def test_rounding_alone_stays_far_inside_the_checks_tolerance(monkeypatch):
+    """Of all the models, this one magnifies it most."""
+    settings = config.load().settings("cifar10", "aae")
+    expected = trials.losses(settings, (3, 32, 32), "cpu")
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    found, tenth = trials.losses(settings, (3, 32, 32), "cpu"), check.TOLERANCE["float32"] / 10
+    assert found == pytest.approx(expected, rel=tenth, abs=tenth)

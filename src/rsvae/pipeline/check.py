@@ -22,7 +22,7 @@ from rsvae.experiment.settings import Settings
 from rsvae.pipeline import trials
 from rsvae.training import graph_proofs
 
-# Adam's first steps magnify rounding, so this catches a wrong kernel and not a last digit.
+# Wide, to catch a wrong kernel and not a last digit.
 TOLERANCE = {"float32": 0.02, "bfloat16": 0.1}
 BUILT_IN_SHAPES = {"mnist": (1, 28, 28), "fashion_mnist": (1, 28, 28), "cifar10": (3, 32, 32)}
 

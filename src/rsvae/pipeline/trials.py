@@ -1,6 +1,6 @@
 """A few steps of a model, or some features, computed alike on any device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from rsvae.training.loop import Training
 BATCH_SIZE = 32
 # Enough for a graph of each kind of step to be captured and then replayed.
 STEPS = EAGER_STEPS + 3
+# At the usual rates, six steps can magnify a difference of rounding to 2% of the loss.
+RATE = 1e-5
 
 
 class HostNoise(TorchFunctionMode):
@@ -42,13 +44,18 @@ class HostNoise(TorchFunctionMode):
 def losses(
     settings: Settings, shape: Shape, device: str, *, graphs: bool = False, host_noise: bool = False
 ) -> list[float]:
-    """The loss of each step, then what a trace measures."""
+    """The loss of each step, the last gradient's length, how far the weights went, and a trace."""
     chosen, images = runtime.prepare(device), _images(BATCH_SIZE * STEPS, shape)
-    training = Training(settings, images, images, chosen, cuda_graphs=graphs)
+    gentle = settings.model_copy(update={"learning_rate": RATE, "critic_learning_rate": RATE})
+    training = Training(gentle, images, images, chosen, cuda_graphs=graphs)
+    weights = [*training.learner.objective.parameters()]
+    start = [weight.detach().clone() for weight in weights]
     turns = [False, True] if settings.critic_steps > 1 else [True]
     with HostNoise() if host_noise else nullcontext():
         batches = training.images.split(BATCH_SIZE)
         values = [training.step(batch, turn).item() for batch in batches for turn in turns]
+    values.append(_length(weight.grad for weight in weights if weight.grad is not None))
+    values.append(_length(now - then for now, then in zip(weights, start, strict=True)) / RATE)
     measured = training.measure()
     return values + [measured[name] for name in ("reconstruction", "rs") if name in measured]
 
@@ -78,3 +85,7 @@ def random_weights(extractor: str, folder: Path) -> Path | None:
 def _images(count: int, shape: Shape) -> Tensor:
     generator = torch.Generator().manual_seed(0)
     return torch.randint(256, (count, *shape), generator=generator, dtype=torch.uint8)
+
+
+def _length(tensors: Iterable[Tensor]) -> float:
+    return float(torch.stack([tensor.detach().norm() for tensor in tensors]).norm())
