@@ -75,14 +75,14 @@ model_settings:
     label: RS patch
     base: rs_tuned
     image_penalty: patches
-    image_weight: 300
+    image_weight: 30
     learning_rate: 0.0005
     average: 0.997
   rs_sharp:
     label: RS sharp
     base: rs_patch
     image_penalty: critic
-    image_weight: 30
+    critic_width: 32
     beta1: 0.5
     critic_learning_rate: 0.001
 
