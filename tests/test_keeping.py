@@ -156,7 +156,13 @@ def test_a_diverged_run_is_a_result_and_clean_frees_it_only_when_told(kept):
     versions = partial(os.listdir, kept.folder / RUNS / "mine/seed0/versions")
     assert "TRAINED RUNS" in clean(input="y\nn\n")
     assert len(versions()) == 3
+    mine = kept.folder / RUNS / "mine/seed0"
+    own = [mine / "my samples/0.png", mine / "edited.safetensors"]
+    for path in own:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
     clean("--yes")
+    assert all(path.exists() for path in own)
     assert len(versions()) == 1
     assert "nothing unused" in clean()
     assert "Nothing to be done" in snakemake(kept, "scores")

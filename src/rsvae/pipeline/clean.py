@@ -20,7 +20,7 @@ class Unused(NamedTuple):
 
 def unused(configs: list[Experiment]) -> Unused:
     """The files of one experiment's folder that none of these configs uses."""
-    paths, used = configs[0].paths, set[Path]()
+    paths, used, browsed = configs[0].paths, set[Path](), set[Path]()
     for ledger in map(steps.ledger_of, configs):
         for step in ledger.steps:
             version = ledger.version(step)
@@ -28,6 +28,8 @@ def unused(configs: list[Experiment]) -> Unused:
             # Until a step is done again, any earlier version may be the one to go back to.
             is_done = version and version.is_whole() and not ledger.is_outdated(step)
             used.add(version.folder if version and is_done else step.store)
+            if isinstance(step, steps.Train | steps.Data):
+                browsed.update(path.parent for path in step.outputs.values())
             if isinstance(step, steps.Train):
                 key = checkpoints.key_of(step.folder, step.recipe, step.fingerprint(ledger))
                 folder = step.folder / CHECKPOINTS
@@ -42,7 +44,8 @@ def unused(configs: list[Experiment]) -> Unused:
         return [path for child in sorted(folder.iterdir()) for path in walk(child)]
 
     found = [path for folder in paths.bulky_folders() for path in walk(folder)]
-    # A file that the user put among the results is theirs.
+    # What the user put among the results is theirs.
+    found = [path for path in found if path.parent not in browsed or path.name == CHECKPOINTS]
     found = [path for path in found if path.is_dir() or path.suffix == ".safetensors"]
     runs = [path for path in found if any(path.rglob(WEIGHTS))]
     return Unused(runs, [path for path in found if path not in runs])
