@@ -8,7 +8,7 @@ from pathlib import Path
 from rsvae.base import files
 from rsvae.experiment import grids
 from rsvae.experiment.config import REAL_IMAGES, Config, parse
-from rsvae.experiment.paths import Paths, Run
+from rsvae.experiment.paths import RESULTS, Paths, Run
 from rsvae.experiment.settings import Settings
 
 # These say how the work is done, and change no result.
@@ -26,6 +26,11 @@ class Experiment:
     _settings: dict[Run, Settings] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
+
+    @classmethod
+    def of(cls, config: Config) -> "Experiment":
+        """In the folder of results that the config names."""
+        return cls(config, Paths(RESULTS / config.experiment))
 
     @classmethod
     def load(cls, path: Path) -> "Experiment":

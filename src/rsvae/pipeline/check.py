@@ -16,7 +16,6 @@ from rsvae.base.reach import reach
 from rsvae.base.sizes import Shape
 from rsvae.data import open_images
 from rsvae.experiment import config, records
-from rsvae.experiment.paths import RESULTS, Paths
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.settings import Settings
 from rsvae.pipeline import trials
@@ -29,7 +28,7 @@ BUILT_IN_SHAPES = {"mnist": (1, 28, 28), "fashion_mnist": (1, 28, 28), "cifar10"
 
 def check_here(overrides: list[Path], device: str) -> None:
     chosen = config.load(*overrides, base=config.in_use())
-    check(Experiment(chosen, Paths(RESULTS / chosen.experiment)), device)
+    check(Experiment.of(chosen), device)
 
 
 def check(experiment: Experiment, device: str) -> None:

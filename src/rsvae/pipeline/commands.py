@@ -84,11 +84,9 @@ def schema() -> None:
 
 def _experiment(text: str) -> "Experiment":
     from rsvae.experiment.config import Config
-    from rsvae.experiment.paths import RESULTS, Paths
     from rsvae.experiment.runs import Experiment
 
-    config = Config.model_validate_json(text)
-    return Experiment(config, Paths(RESULTS / config.experiment))
+    return Experiment.of(Config.model_validate_json(text))
 
 
 def _write_usage(path: Path, seconds: float) -> None:

@@ -16,7 +16,7 @@ from rsvae.base.cards import visible_cards
 from rsvae.base.errors import InputError
 from rsvae.data.sources import locate
 from rsvae.experiment.config import check_user_functions, load
-from rsvae.experiment.paths import RESULTS, Paths, Run
+from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import EXTRACTORS
 from rsvae.features.weights import INCEPTION
@@ -47,8 +47,8 @@ class Plan:
     ) -> None:
         # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
         self.config = config = load(*overrides, base=Path("config.yaml"), texts=texts)
-        self.paths = paths = Paths(RESULTS / config.experiment)
-        self.experiment = experiment = Experiment(config, paths)
+        self.experiment = experiment = Experiment.of(config)
+        self.paths = paths = experiment.paths
         self.in_a_job, self.resources = in_a_job, Resources(config)
         self.on_a_cluster = on_a_cluster
         self._check()
