@@ -10,9 +10,10 @@ from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from rsvae.base.errors import InputError
+from rsvae.experiment.config import load
 from rsvae.experiment.paths import REFERENCE
-from rsvae.pipeline import slurm
-from rsvae.pipeline.plan import Plan
+from rsvae.pipeline import published, slurm
+from rsvae.pipeline.plan import Plan, refusals
 from rsvae.pipeline.shell import prefix, step
 from rsvae.studies import STUDIES
 
@@ -21,12 +22,17 @@ min_version("9.27")
 
 given = workflow.config_settings
 try:
-    plan = Plan(
-        given.configfiles,
-        given.config_args,
-        in_a_job=not workflow.is_main_process,
-        on_a_cluster=lambda: workflow.non_local_exec,
-    )
+    # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
+    checked = load(*given.configfiles, base=Path("config.yaml"), texts=given.config_args)
+    if checked.is_published:
+        experiment = published.experiment(checked)
+    else:
+        plan = Plan(
+            checked,
+            in_a_job=not workflow.is_main_process,
+            on_a_cluster=lambda: workflow.non_local_exec,
+        )
+        experiment = plan.experiment
 except InputError as error:
     sys.exit(f"error in the config: {error}")
 
@@ -37,48 +43,49 @@ configfile: "config.yaml"
 report: "workflow/report/workflow.rst"
 
 
-paths, needs = plan.paths, plan.resources
+paths = experiment.paths
 RUN = "{dataset}/{model}/seed{seed}"
 # Snakemake would take braces in the folder's path for wildcards.
 ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
-shell.prefix(prefix(plan.config, conda=IN_CONDA))
+shell.prefix(prefix(checked, conda=IN_CONDA))
 slurm.mend()
-if plan.in_a_job:
-    # Snakemake does not hand the profile's limit on, and a submission's steps would run at once.
-    workflow.register_resource("gpu", 1)
-atexit.register(plan.announce)  # A dry run has no `onstart`.
+
+# Snakemake takes its default target from this file alone: it is the first rule.
+if checked.is_published:
+    # No rule declares an output, so Snakemake deletes nothing there.
+    for target in published.targets(experiment):
+
+        rule:
+            name:
+                target
+            log:
+                REFERENCE.with_suffix(".log"),
+            localrule: True
+            conda:
+                ENV
+            params:
+                target=target,
+            shell:
+                "rsvae step reference --target {params.target:q} >{log:q} 2>&1"
+
+else:
+
+    rule all:
+        """The paper, and a page to browse the results."""
+        input:
+            paths.product("paper.pdf"),
+            paths.product("index.html"),
+            plan.description(),
+
+    include: "workflow/rules/experiment.smk"
 
 
-onstart:
-    plan.announce()
-    shell.prefix(prefix(plan.config, conda=IN_CONDA, preloaded=not plan.in_a_job))
+for target, refusal in refusals(experiment).items():
 
-
-wildcard_constraints:
-    dataset="|".join(plan.config.datasets),
-    model="|".join(plan.config.models),
-    extractor=r"\w+",
-    seed=r"\d+",
-
-
-rule all:
-    """The paper, and a page to browse the results."""
-    input:
-        paths.product("paper.pdf"),
-        paths.product("index.html"),
-        plan.description(),
-
-
-rule fetch:
-    """Every dataset and weight file, for a cluster whose nodes have no internet."""
-    input:
-        plan.downloads(),
-
-
-include: "workflow/rules/data.smk"
-include: "workflow/rules/training.smk"
-include: "workflow/rules/scores.smk"
-include: "workflow/rules/report.smk"
-include: "workflow/rules/reference.smk"
+    rule:
+        name:
+            target
+        input:
+            refusal,

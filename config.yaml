@@ -6,6 +6,7 @@ datasets: [mnist, fashion_mnist, cifar10]
 models:
   # The Radon-Sobolev paper
   - rs
+  - rs_author
   - rs_exact
   - sw
   - cw
@@ -14,6 +15,8 @@ models:
   - rs_coarse
   - rs_h1
   - rs_tuned
+  - rs_patch
+  - rs_sharp
   # The cookbook
   - wae_gan
   - wae_mmd
@@ -32,6 +35,7 @@ epochs: 500
 
 samples: 10000
 features: [inception]  # or classifier, dinov2; table 1 shows the first
+samplers: [prior]  # also gmm, reconstruction; their scores have names of their own
 feature_precision: float32
 fid_weights: null  # a local copy of the 2015 Inception weights, instead of the download
 dinov2: facebook/dinov2-small  # a name on Hugging Face, or a folder
@@ -119,3 +123,6 @@ model_settings:
   rs_lambda1: {label: RS λ = 1, base: rs, weight: 1}
   rs_lambda10: {label: RS λ = 10, base: rs, weight: 10}
   rs_lambda1000: {label: RS λ = 1000, base: rs, weight: 1000}
+
+  # Downloaded and not trained, on the datasets for which the paper's author published weights.
+  rs_author: {label: Author’s RS, base: rs, weights: author, epochs: 500}

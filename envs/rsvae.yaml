@@ -14,6 +14,7 @@ dependencies:
       - certifi==2026.10.19.post1
       - charset-normalizer==3.5.3
       - click==8.5.1
+      - cloudpickle==3.1.3
       - conda-inject==1.3.2
       - configargparse==1.10.2
       - connection-pool==0.0.3
@@ -37,6 +38,7 @@ dependencies:
       - idna==3.22
       - immutables==0.21
       - jinja2==3.1.6
+      - joblib==1.6.0
       - jsonschema==4.26.0
       - jsonschema-specifications==2025.9.1
       - jupyter-core==5.9.1
@@ -47,6 +49,7 @@ dependencies:
       - matplotlib==3.11.2
       - mdurl==0.1.2
       - mpmath==1.3.0
+      - narwhals==2.31.0
       - nbformat==5.11.1
       - networkx==3.6.1
       - numpy==2.4.6
@@ -71,6 +74,7 @@ dependencies:
       - rich==15.0.0
       - rpds-py==2026.9.1
       - safetensors==0.8.0
+      - scikit-learn==1.9.1
       - scipy==1.17.1
       - setuptools==84.2.1
       - shellingham==1.5.4
@@ -90,6 +94,7 @@ dependencies:
       - sympy==1.14.0
       - tabulate==0.10.0
       - tenacity==9.2.1
+      - threadpoolctl==3.8.0
       - throttler==1.2.3
       - tokenizers==0.23.3
       - tomlkit==0.15.3

@@ -14,6 +14,7 @@ default-resources:
 #     slurm_partition: gpu
 #     gpu_model: a100-80gb  # or, where that is the custom, gres: "gpu:a100-80gb:1"
 #   samples: *gpu
+#   sampler: *gpu
 #   features: *gpu
 #   score: *gpu
 #   classifier: *gpu

@@ -19,11 +19,12 @@ def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
         write_run(experiment, run, (curves or {}).get(run.model, {}), images)
     for run in experiment.runs() + experiment.floors():
         value = float(np.ravel(fid.get(run.model, 1))[run.seed])
-        for network in experiment.features(run):
+        for scoring in experiment.scorings(run):
+            network = scoring.extractor
             scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
             origin = {"weights_sha256": weights * 32, "precision": "float32"}
             record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
-            files.write_json(experiment.paths.score(network, run), record | {"features": origin})
+            files.write_json(experiment.score_file(run, scoring), record | {"features": origin})
     for dataset in experiment.datasets:
         counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
         summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
@@ -47,6 +48,11 @@ def write_run(experiment, run, curves, images):
         trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
     trace.to_csv(experiment.paths.trace(run), index=False)
     np.savez(experiment.paths.sheets(run), **arrays)
+    for sampler in experiment.samplers(run):
+        sheet = {"samples": blobs(20), "training_images": blobs(20, seed=1)}
+        np.savez(experiment.paths.nearest(run, sampler), memorisation=0.02, count=20, **sheet)
+    experiment.paths.weights(run).write_text("")
+    experiment.paths.training_codes(run).write_text("")
     codes = np.random.default_rng(run.seed).normal(size=(20, 8))
     latents = {
         "codes": codes,
@@ -63,7 +69,7 @@ def diverge(experiment, run, epoch):
     paths = experiment.paths
     files.write_json(paths.record(run), records.read(paths.run(run)) | {"diverged_epoch": epoch})
     results.trace(experiment, run).loc[: epoch - 1].to_csv(paths.trace(run))
-    for path in (paths.sheets(run), paths.codes(run)):
+    for path in (paths.sheets(run), paths.codes(run), paths.nearest(run)):
         path.write_text("")
     for path in (paths.score("inception", run), paths.probe(run)):
         path.write_text("{}")

@@ -157,6 +157,7 @@ seeds: [0]
 epochs: 1
 samples: 4
 features: [classifier, inception]
+samplers: [gmm]
 fid_weights: {weights}
 dataset_settings: {{blobs: {{source: blobs.npy}}}}
 model_settings:

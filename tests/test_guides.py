@@ -52,7 +52,7 @@ def test_own_images_and_an_own_loss_reach_the_tables_and_the_paper(printed, work
     cells = {(row["dataset"], row["model"]) for row in scores}
     assert cells == {("photos", model) for model in ("rs", "moments", "real_images")}
     assert re.search(r"My photos \S+ colour 64 20 4 4 4 ", pdf_text(results / "paper.pdf"))
-    for table in ("table1", "models_table"):
+    for table in ("rivals_table", "models_table"):
         assert "Moments" in (results / f"tables/{table}.tex").read_text()
     assert (results / "arxiv.tar.gz").exists()
     assert "2 of 2 runs scored" in printed["rsvae status"]
@@ -88,10 +88,10 @@ def test_an_objective_is_its_file_and_one_entry(printed, working_copy):
     table = package / "experiment/parts.py"
     table.write_text(table.read_text().replace("OBJECTIVES = {\n", "OBJECTIVES = {\n" + entry))
     models = ["models=[rs, noisy]", "model_settings={noisy: {base: rs, objective: denoising}}"]
-    output = working_copy.run("snakemake", "-c2", "table1", *PRESET, "--config", *models)
+    output = working_copy.run("snakemake", "-c2", "rivals_table", *PRESET, "--config", *models)
     assert set(re.findall(r"runs/photos/(\w+)/seed0: epoch", output)) == {"noisy"}
     results = working_copy.folder / "results/photos"
-    assert "noisy & 15 & 1 &" in (results / "tables/table1.tex").read_text()
+    assert "noisy & 1 & 15 &" in (results / "tables/rivals_table.tex").read_text()
     weights = (
         results / f"runs/photos/{name}/seed0/weights.safetensors" for name in ("rs", "noisy")
     )

@@ -62,3 +62,11 @@ def test_the_term_adds_to_transport_rises_with_its_ramp_and_spares_the_encoder(n
 def test_parts_that_do_not_fit_are_refused(model, changes, cause):
     with pytest.raises(InputError, match=cause):
         CONFIG.settings(None, model, **changes)
+
+
+def test_a_spectral_critic_has_layers_of_norm_one():
+    settings = CONFIG.settings(None, "rs_sharp", critic_norm="spectral", critic_width=4)
+    torch.manual_seed(0)
+    critic = load(settings.objective_code)(Model(settings, (3, 16, 18)), settings).critic
+    norms = [torch.linalg.matrix_norm(layer.weight.flatten(1), 2).item() for layer in critic[::2]]
+    assert norms == pytest.approx([1] * 4, abs=0.05)

@@ -144,7 +144,7 @@ def test_a_diverged_run_is_a_result_and_clean_frees_it_only_when_told(kept):
     wild = ["model_settings={mine: {learning_rate: 1e30}}"]
     snakemake(kept, config=wild)
     assert "1 of 2 runs scored, 1 diverged" in kept.run("rsvae", "status")
-    assert "mine & 5 & 1 & diverged" in (tables / "table1.tex").read_text()
+    assert "mine & 1 & 5 & diverged" in (tables / "rivals_table.tex").read_text()
     assert "diverged in epoch 1" in (tables.parent / "index.html").read_text()
     assert "mine on blobs (seed 0, epoch 1)" in pdf_text(tables.parent / "paper.pdf")
     assert "Nothing to be done" in snakemake(kept, config=wild)

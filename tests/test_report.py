@@ -1,5 +1,6 @@
 """Tables, verdicts and the paper, from result files whose right answers are known."""
 
+import contextlib
 import io
 import re
 import shutil
@@ -11,19 +12,21 @@ import scipy.stats
 from made_up import WAVE, diverge, pasted, write_results
 from support import REPOSITORY, pdf_text
 
-from rsvae.base import devices, files, runtime
+from rsvae.base import devices, runtime
 from rsvae.base.errors import InputError
 from rsvae.base.loading import load
 from rsvae.experiment import config
 from rsvae.experiment.paths import Paths, Run
 from rsvae.experiment.runs import Experiment
 from rsvae.pipeline import publish, steps
-from rsvae.report import claims, macros, results, selection, tables, tuning
-from rsvae.report.catalogue import catalogue, make
+from rsvae.pipeline import published as drawing
+from rsvae.report import claims, findings, results, selection, tables, tuning
+from rsvae.report.catalogue import catalogue
 from rsvae.report.figures import sheets, style, sweep, traces
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape, ragged
-from rsvae.report.models_table import models_table
+from rsvae.report.models_table import models_table, rivals_table
+from rsvae.report.table1 import table1
 from rsvae.studies import STUDIES, distance_costs
 
 PRESET = REPOSITORY / "workflow/presets/reference.yaml"
@@ -58,6 +61,13 @@ def made_up(tmp_path, studies):
     return make
 
 
+def paper_of(experiment):
+    """The text of its PDF, after every figure and table is made."""
+    with contextlib.chdir(REPOSITORY):
+        drawing.draw(experiment)
+    return pdf_text(experiment.paths.product("paper.pdf"))
+
+
 def claim(experiment, text):
     table = pd.read_csv(io.StringIO(claims.claims_csv(experiment)), dtype=str, index_col="claim")
     return table.loc[text]
@@ -77,11 +87,79 @@ def test_a_winner_needs_intervals_that_do_not_meet(a, b, best):
     assert winner({"a": Estimate.of(a), "b": Estimate.of(b)}) == best
 
 
-def test_table_1_has_means_intervals_and_the_published_values(made_up):
-    experiment = made_up({"rs": [20, 21, 22], "sw": [40, 41, 42]}, seeds=[0, 1, 2])
-    table = tables.table1(experiment, selection.compared(experiment, "mnist"))
-    assert re.search(r"RS & 500 & 3 & \\textbf\{21\.0.*2\.5\} & 29 ", table)
-    assert re.search(r"SW & 500 & 3 & 41\.0.*2\.5 & 30 ", table)
+def test_a_differences_interval_is_welchs():
+    first, second = [28.0, 31.5, 29.25], [24.0, 24.4, 23.1, 25.0]
+    low, high = scipy.stats.ttest_ind(first, second, equal_var=False).confidence_interval(0.95)
+    gap = Estimate.of(first).minus(Estimate.of(second))
+    assert (gap.mean, gap.margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
+
+
+def test_table_1_is_datasets_by_distances_and_the_new_models_have_their_own(made_up):
+    fid = {"rs": [20, 21, 22], "sw": [40, 41, 42], "rs_author": 25, "rs_tuned": [9, 9, 9]}
+    experiment = made_up(fid, seeds=[0, 1, 2], samplers=["gmm"])
+    products = catalogue(experiment)
+    table = table1(experiment, products["table1"].runs)
+    assert [line.split(" & ") for line in re.findall(r"(.* & .*) \\\\", table)] == [
+        ["FID", "RS", "SW"],
+        ["Ours", rf"\textbf{{{escape('21.0±2.5')}}}", escape("41.0±2.5")],
+        ["Our seeds", "3", "3"],
+        [escape("The author's weights"), "25.0", ""],
+        ["Turinici", "29", "30"],
+        ["Tabor et al.", "", escape("25–30")],
+    ]
+    table = rivals_table(experiment, products["rivals_table"].runs)
+    assert "Model & Seeds & Epochs & FID & KID & KID, gmm & Memor. & Error" in table
+    assert re.findall(r"^(.*) & 3 & 500 & \D*(\d+)", table, re.M) == [
+        ("RS", "21"),
+        ("RS tuned", "9"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("coarse", "verdict"),
+    [
+        ([26.0], "inconclusive"),
+        ([26.0, 25.0, 27.0], "inconclusive"),
+        ([30.0, 29.0, 31.0], "reproduced"),
+        ([20.0, 19.0, 21.0], "differs"),
+    ],
+)
+def test_one_model_is_worse_only_beyond_the_seeds_noise(made_up, coarse, verdict):
+    entries = config.load().model_dump(exclude_unset=True)["model_settings"]
+    entries["rs_coarse"]["seeds"] = [*range(len(coarse))]
+    fid = {"rs": [25.6, 23.8, 25.1], "rs_coarse": coarse}
+    experiment = made_up(fid, seeds=[0, 1, 2], model_settings=entries)
+    assert claim(experiment, "MNIST: equation 30 against 20, by FID").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("cw", "seeds", "verdict"),
+    [
+        ([26.0, 26.2, 26.4], [0, 1, 2], "reproduced"),
+        ([26.0], [0], "inconclusive"),
+        ([22.0, 26.0, 30.0], [0, 1, 2], "inconclusive"),
+        ([31.0, 31.2, 31.4], [0, 1, 2], "differs"),
+    ],
+)
+def test_generating_equally_well_needs_intervals_within_15_percent(made_up, cw, seeds, verdict):
+    experiment = made_up({"rs": [25, 25.2, 25.4], "sw": [25.5, 25.7, 25.9], "cw": cw}, seeds=seeds)
+    row = claim(experiment, "RS, SW and CW generate about equally well on MNIST")
+    assert (row.published, row.verdict, row.kind) == ("FID 28 to 30", verdict, "experiment")
+
+
+def test_the_curves_span_the_seeds_and_figure_8_has_the_claims_correlation(made_up):
+    experiment = made_up({"rs": [1, 1, 1], "sw": [1, 1, 1]}, seeds=[0, 1, 2])
+    for run in experiment.runs("mnist", "rs"):
+        noise = np.random.default_rng(run.seed).uniform(size=101)
+        trace = results.trace(experiment, run).assign(reconstruction=10 + run.seed**2)
+        trace.assign(sw=trace.sw + noise / 5).to_csv(experiment.paths.trace(run))
+    products = catalogue(experiment)
+    panel = traces.by_epoch(experiment, products["figure5"].runs).axes[0]
+    ((line,), (band,)) = panel.lines, panel.collections
+    assert line.get_ydata() == pytest.approx(np.full(101, 35 / 3))
+    assert set(band.get_paths()[0].vertices[:, 1]) == {10, 14}
+    title = traces.scatter(experiment, products["figure8"].runs).axes[0].get_title()
+    assert title.endswith(f"= {claim(experiment, 'Correlation of RS and SW on MNIST').reproduced}")
 
 
 def test_rs_cut_short_stands_beside_the_cookbook_and_not_in_table_1(made_up):
@@ -91,12 +169,12 @@ def test_rs_cut_short_stands_beside_the_cookbook_and_not_in_table_1(made_up):
     assert re.search(r"100 epochs.*\nRS short & 1 & 33\.0.*\nVAE & 1 & 44\.0", table)
 
 
-def test_a_method_of_ones_own_is_in_table_1_even_if_it_is_swept(made_up):
+def test_a_method_of_ones_own_stands_beside_rs_even_if_it_is_swept(made_up):
     entries = config.load().model_dump(exclude_unset=True)["model_settings"]
     entries["mine"] = {"base": "rs", "cost": "absolute"}
     fid = {"rs": 1, "rs_lambda1": 2, "mine": 3}
     experiment = made_up(fid, model_settings=entries, sweep=[*fid])
-    assert [run.model for run in selection.in_table1(experiment)] == ["rs", "mine"]
+    assert [run.model for run in selection.beyond_table1(experiment)] == ["rs", "mine"]
 
 
 @pytest.mark.parametrize(
@@ -171,10 +249,9 @@ def test_an_oscillation_is_the_standard_deviation_of_independent_jitter():
 )
 def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
     experiment = made_up(dict.fromkeys(models, 50), datasets=[dataset], epochs=5)
-    experiment.save(experiment.paths.root / "experiment.json")
-    publish.build(experiment.paths, REPOSITORY / "paper")
-    text = pdf_text(experiment.paths.root / "paper.pdf")
-    assert sorted(map(int, re.findall(r"Figure (\d+):", text))) == figures
+    text = paper_of(experiment)
+    shown = [*map(int, re.findall(r"Figure (\d+):", text))]
+    assert shown == [*figures, *range(11, shown[-1] + 1)]
     assert "??" not in text
     assert "local copy of the weights" in text
     assert "With one seed there is no interval" in text
@@ -241,6 +318,26 @@ def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path, me
     assert (merged.runs(), merged.floors()) == (first.runs(), first.floors())
 
 
+def test_a_published_run_may_gain_scores_and_a_replaced_one_loses_them(
+    made_up, tmp_path, merge_finished
+):
+    whole = made_up({"rs": 29}, folder="whole", samplers=["gmm"])
+    target = Experiment(whole.config, Paths(tmp_path / "reference"))
+
+    def metrics_after(source):
+        merge_finished(source, target)
+        return set(results.scores(Experiment.load(target.paths.experiment())).metric)
+
+    assert "gmm_fid" not in metrics_after(made_up({"rs": 29}, folder="first"))
+    assert {"fid", "gmm_fid", "gmm_memorisation"} <= metrics_after(whole)
+    assert "gmm_fid" in metrics_after(made_up({"rs": 29}, folder="again"))
+    fewer = made_up({"rs": 29}, folder="fewer", samplers=["gmm"], fewer_samples={"gmm": 50})
+    with pytest.raises(InputError, match="in samples"):
+        metrics_after(fewer)
+    retrained = made_up({"rs": 28}, {"rs": {"sw": 1 + WAVE / 9}}, folder="retrained")
+    assert not {"gmm_fid", "gmm_memorisation"} & metrics_after(retrained)
+
+
 def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path, merge_finished):
     target = Experiment(config.load(PRESET), Paths(tmp_path / "reference"))
 
@@ -297,15 +394,12 @@ def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(ma
     products = catalogue(experiment)
     table = tuning.tuning_table(experiment, products.pop("tuning_table").runs)
     table = table.replace(ragged("x")[:-1], "")
-    assert [line.split(" & ") for line in re.findall(r"(.* & 1 & .*) \\\\", table)] == [
-        ["RS", "", "", "1", "30.0", ""],
-        ["RS exact", "RS", "normal: exact", "1", "33.0", r"+10\%"],
-        ["decay", "RS", "schedule: cosine", "1", "24.0", escape("−20%")],
-        [
-            *("smooth", "decay"),
-            escape("penalty: sobolev, weight: 300, s: 2, projection_dim: 1"),
-            *("1", "18.0", escape("−25%")),
-        ],
+    rows = [line.split(" & ") for line in re.findall(r"(.* & 1 & .*) \\\\", table)]
+    assert [[*row[:3], *row[-2:]] for row in rows] == [
+        ["RS", "", "", "30.0", ""],
+        ["RS exact", "RS", "exact", "33.0", r"+10\%"],
+        ["decay", "RS", "decaying rate", "24.0", escape("−20%")],
+        ["smooth", "decay", escape("RS, Sobolev, s = 2, λ = 300"), "18.0", escape("−25%")],
     ]
     assert {run.dataset for shown in products.values() for run in shown.runs or []} == {"mnist"}
     assert "decay" not in models_table(experiment) + tables.protocol_table(experiment)
@@ -316,23 +410,20 @@ def test_the_protocol_shows_a_decaying_rate_and_averaged_weights(made_up):
     variant = {"tuned": {"base": "rs", "schedule": "cosine", "average": 0.99}}
     settings = config.load().model_dump(exclude_unset=True)["model_settings"] | variant
     table = tables.protocol_table(made_up({"rs": 30, "tuned": 24}, model_settings=settings))
-    assert re.findall(r"& 469 & (.*) \\\\", table) == [
-        "0.001 & 500",
-        "0.001 decaying & 500 averaged",
+    table = table.replace(ragged("x")[:-1], "")
+    assert [line.split(" & ")[1:] for line in re.findall(r"(.* & 469 & .*) \\\\", table)] == [
+        ["RS, equation 20", "100", "469", "0.001", "500", besides]
+        for besides in ("", "decaying rate, weights averaged at 0.99")
     ]
 
 
-def test_the_tuned_model_meets_the_best_published_fid_only_where_that_is_comparable(made_up):
-    def note(folder, fid, **changes):
-        experiment = made_up(fid, folder=folder, **changes)
-        files.write(experiment.paths.product("claims.csv"), claims.claims_csv(experiment))
-        said = macros.macros(experiment)
-        return [said[name] == r"\UseFirst" for name in ("IfTuned", "IfFid")], said["BestPublished"]
-
-    both = {"rs": 25, "rs_tuned": 20}
-    assert note("fid", both) == ([True, True], "24 on MNIST")
-    assert note("classifier", both, features=["classifier"])[0] == [True, False]
-    assert note("untuned", {"rs": 25}) == ([False, True], "")
+def test_findings_are_those_that_lie_beside_the_results_with_their_numbers(made_up):
+    experiment = made_up({"rs": 31.25}, epochs=5)
+    said = r"We saw \resultnumber{mnist/rs/fid} and \resultnumber{claim/fid-of-rs-on-mnist}."
+    experiment.paths.findings().write_text(rf"\setfinding{{abstract}}{{{said}}}")
+    assert "We saw 31.2 and 31.2." in paper_of(experiment)
+    other = made_up({"rs": 1}, folder="other")
+    assert "setfinding" not in findings.text(other)
 
 
 def test_labels_stay_as_typed_in_the_legend_and_the_pdf(made_up):
@@ -342,19 +433,16 @@ def test_labels_stay_as_typed_in_the_legend_and_the_pdf(made_up):
     experiment = made_up(dict.fromkeys(labels, 1), model_settings=entries, epochs=5)
     (legend,) = traces.by_epoch(experiment, experiment.runs()).subfigs[0].legends
     assert [text.get_text() for text in legend.texts] == [*labels.values()]
-    experiment.save(experiment.paths.experiment())
-    publish.build(experiment.paths, REPOSITORY / "paper")
-    text = pdf_text(experiment.paths.product("paper.pdf"))
-    assert all(f"{label} 5 1 1.0" in text for label in labels.values())
+    text = paper_of(experiment)
+    assert all(f"{label} 1 1.0" in text for label in labels.values())
 
 
 def test_a_diverged_seed_is_marked_and_left_out_of_the_mean(made_up):
     experiment = made_up({"rs": [20, 99, 22], "sw": [1, 1, 1]}, seeds=[0, 1, 2])
     for run in (Run("mnist", "rs", 1), *experiment.runs("mnist", "sw")):
         diverge(experiment, run, 7)
-    table = tables.table1(experiment, experiment.runs())
-    assert "RS & 500 & 3 (1 diverged) & 21.0" in table
-    assert "SW & 500 & 3 & diverged & 30" in table
+    table = table1(experiment, experiment.runs())
+    assert re.search(r"Ours & 21\.0\S+ & diverged .*\nOur seeds & 3 \(1 diverged\) & 3 ", table)
     assert "SW & 3 & diverged &" in models_table(experiment)
     assert "mnist,rs,1,500,0,diverged_epoch,7" in tables.scores_csv(experiment)
     row = claim(experiment, "FID of RS on MNIST")
@@ -365,11 +453,7 @@ def test_the_paper_builds_even_if_every_run_diverged_at_once(made_up):
     experiment = made_up(dict.fromkeys(["rs", "reconstruction_only", "latent_only"], 1))
     for run in experiment.runs():
         diverge(experiment, run, 1)
-    experiment.save(experiment.paths.experiment())
-    publish.build(experiment.paths, REPOSITORY / "paper")
-    assert "RS on MNIST (seed 0, epoch 1)" in pdf_text(experiment.paths.product("paper.pdf"))
-    for name, product in catalogue(experiment).items():
-        make(experiment, name, **product.files)
+    assert "RS on MNIST (seed 0, epoch 1)" in paper_of(experiment)
     assert experiment.paths.product("index.html").read_text().count("diverged in epoch 1") == 3
 
 
@@ -389,14 +473,14 @@ def test_the_published_tables_follow_from_the_published_runs(published):
 
 def test_the_published_tables_paste_into_a_two_column_paper(tmp_path):
     wide = [table for table in (PUBLISHED / "tables").glob("*.tex") if table.stem != "table1"]
-    assert len(wide) == 4
+    assert len(wide) == 5
     text = pasted(tmp_path, [PUBLISHED / "tables/table1.tex"], wide)
     assert "WGAN-GP" in text
 
 
 def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(published):
     trials = published.runs("mnist_held_out")
-    best = min(trials, key=lambda run: results.frechet(published, [run], "classifier").mean)
+    best = min(trials, key=lambda run: results.score(published, [run], "classifier").mean)
     assert published.settings(best) == published.config.settings("mnist_held_out", "rs_tuned")
 
 
@@ -414,7 +498,7 @@ def fid_text(published, dataset_label, model_label):
         if published.dataset_label(run.dataset) == dataset_label
         and published.model_label(run.model) == model_label
     ]
-    return results.frechet(published, runs, "inception").text(1) if runs else ""
+    return results.score(published, runs, "inception").text(1) if runs else ""
 
 
 def test_the_readmes_fids_are_the_published_ones_with_their_verdicts(published):

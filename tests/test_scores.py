@@ -1,9 +1,10 @@
-"""The scores against closed forms, SciPy and torch-fidelity."""
+"""The scores against closed forms, SciPy, torch-fidelity and prdc."""
 
 import numpy as np
 import pytest
 import scipy.linalg
 import torch
+from prdc import compute_prdc
 from scipy.spatial.distance import cdist
 from torch_fidelity.metric_kid import kid_features_to_metric
 from torch_fidelity.metric_prc import calculate_precision_recall_full
@@ -11,7 +12,7 @@ from torch_fidelity.metric_prc import calculate_precision_recall_full
 from rsvae.base.errors import InputError
 from rsvae.features.scoring import scores
 from rsvae.features.sets import Features
-from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
+from rsvae.metrics import density_coverage, frechet_distance, kernel_distance, precision_recall
 from rsvae.models.model import to_bytes
 
 
@@ -72,7 +73,9 @@ def test_kids_error_is_the_jackknifes_and_matches_the_spread_between_samples(ran
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.15)
 
 
-@pytest.mark.parametrize("score", [frechet_distance, kernel_distance, precision_recall])
+@pytest.mark.parametrize(
+    "score", [frechet_distance, kernel_distance, precision_recall, density_coverage]
+)
 def test_bad_feature_sets_are_refused(score):
     good = torch.ones(9, 3)
     for bad, cause in ((good[:1], "at least"), (good[:, :2], "3 and 2"), (good / 0, "infinite")):
@@ -134,7 +137,9 @@ def test_repeated_points_against_themselves_have_full_precision_and_recall(rando
     assert precision_recall(points, points + 1e-3) == (0, 0)
 
 
-@pytest.mark.parametrize("score", [frechet_distance, kernel_distance, precision_recall])
+@pytest.mark.parametrize(
+    "score", [frechet_distance, kernel_distance, precision_recall, density_coverage]
+)
 def test_strides_and_the_default_dtype_change_nothing_and_the_sets_stay(random, score):
     a, b = wide_sets(random, "plain")
     tensors = torch.tensor(a), torch.tensor(b)
@@ -159,3 +164,33 @@ def test_only_inception_gives_fid_and_networks_do_not_mix():
 
 def test_pixels_are_rounded_and_clipped():
     assert to_bytes(torch.tensor([-0.1, 0.999, 1.2])).tolist() == [0, 255, 255]
+
+
+@pytest.mark.parametrize("neighbours", [1, 5])
+def test_density_and_coverage_equal_prdc(random, neighbours):
+    real, generated = wide_sets(random, "plain")
+    peer = compute_prdc(real, generated, neighbours)
+    ours = density_coverage(real, generated, neighbours=neighbours)
+    assert ours == pytest.approx((peer["density"], peer["coverage"]), abs=1e-12)
+    assert 0.1 < ours[1] < 1
+
+
+@pytest.mark.parametrize("kind", ["tight clusters", "ties", "outlier", "tiny", "huge", "far"])
+def test_density_and_coverage_equal_those_of_exact_distances(random, kind):
+    real, generated = wide_sets(random, kind)
+    inside = cdist(real, generated) < np.sort(cdist(real, real), axis=1)[:, 5:6]
+    expected = inside.sum(0).mean() / 5, inside.any(1).mean()
+    assert density_coverage(real, generated) == pytest.approx(expected, abs=1e-12)
+
+
+def test_two_samples_of_one_law_have_the_density_and_coverage_that_theory_gives(random):
+    # Naeem et al., lemmas 1 and 2: for large sets of one size they tend to 1 and 1 − 2⁻⁵.
+    density, coverage = density_coverage(*random.normal(size=(2, 3000, 4)))
+    assert (density, coverage) == pytest.approx((1, 1 - 2**-5), abs=0.02)
+
+
+def test_a_set_too_small_for_density_keeps_its_other_scores():
+    few = Features(torch.randn(5, 3), {"network": "inception"})
+    assert [*scores(few, few)] == ["fid", "kid", "kid_se", "precision", "recall"]
+    with pytest.raises(InputError, match="5 real points cannot each have 5 neighbours"):
+        density_coverage(few.values, few.values)

@@ -14,6 +14,7 @@ import pytest
 import yaml
 from support import REPOSITORY, blobs, pdf_text, run
 
+COLUMNS = ("fd", "kd", "kd_se", "precision", "recall", "density", "coverage")
 LABEL = r"my_scans & 100% \input{x} $<b>"
 CONFIG = {
     "experiment": "tiny",
@@ -80,8 +81,8 @@ def edited(path, change=lambda text: text + b"\nedited = True\n"):
 
 def test_the_paper_has_every_figure_and_says_what_was_run(results):
     text = pdf_text(results / "paper.pdf")
-    for number in range(1, 11):
-        assert f"Figure {number}:" in text
+    shown = [*map(int, re.findall(r"Figure (\d+):", text))]
+    assert shown == [*range(1, max(11, len(shown) + 1))]
     assert "Table 1: Classifier FD on 12 samples against 8 test images" in text
     assert "7 runs of 1, 2 or 15 epochs" in text
     assert "??" not in text
@@ -100,14 +101,15 @@ def test_the_result_files_have_their_documented_columns(results):
     assert [*scores[0]][:7] == ["dataset", "model", "seed", "epochs", "samples", "metric", "value"]
     assert (scores[0]["samples"], scores[0]["real_images"]) == ("12", "8")
     assert {row["metric"] for row in scores} == {
-        *(f"classifier_{name}" for name in ("fd", "kd", "kd_se", "precision", "recall")),
+        *(f"classifier_{name}" for name in COLUMNS),
+        "memorisation",
         "test_error",
     }
     error = [row for row in scores if row["metric"] == "test_error" and row["dataset"] == "digits"]
     assert float(error[0]["value"]) == pytest.approx(float(trace[-1]["reconstruction"]))
     assert "gan" not in {row["model"] for row in error}
     claims = rows("tables/claims.csv")
-    assert [*claims[0]] == ["claim", "published", "reproduced", "verdict", "note"]
+    assert [*claims[0]] == ["claim", "published", "reproduced", "verdict", "note", "kind"]
     assert {row["verdict"] for row in claims if "FID" in row["claim"]} == {
         "not tested at this scale"
     }
@@ -179,7 +181,9 @@ def test_a_change_of_settings_trains_only_the_runs_that_it_concerns(project, cha
         ([], ["epohcs=3"], "epohcs: unknown key"),
         ([], ["epochs=True"], "epochs takes no true or false"),
         ([], ["datasets=mnist", "training={latent_dim: 2}"], "dataset_settings.mnist.latent_dim"),
-        ([], ["experiment=reference"], "experiment: "),
+        ([], ["experiment=Reference"], "experiment: "),
+        ([], ["experiment=reference"], "results/reference holds no runs"),
+        ([], ["samplers=mixture"], "is not one of prior, gmm"),
         (["figure10"], ["models=[rs]"], "figure10 needs the model latent_only"),
     ],
 )
@@ -203,9 +207,11 @@ def test_the_full_config_plans_every_run(project):
         for dataset in ("mnist", "fashion_mnist", "cifar10")
         for model in config["models"]
         for seed in config["seeds"]
+        if model != "rs_author" or (dataset != "cifar10" and seed == 0)
     }
     fetch = project.run("snakemake", "--dry-run", "fetch")
     assert sorted(re.findall(r"^rule (\w+):", fetch, re.MULTILINE)) == [
+        *["authors_weights"] * 2,
         *["data"] * 3,
         "experiment",
         "fetch",
@@ -225,6 +231,11 @@ def test_a_model_with_features_of_its_own_is_the_only_one_scored_with_them(proje
 def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
     with tarfile.open(results / "arxiv.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
+    # arXiv offers to delete each file whose path no command spells out.
+    sources = "".join(path.read_text() for path in tmp_path.glob("*.tex"))
+    named = re.findall(r"\\(?:includegraphics|input)\{((?:figures|tables)/[^}]*)\}", sources)
+    assert sorted(named) == sorted(str(p.relative_to(tmp_path)) for p in tmp_path.glob("*/*"))
+    assert r"\pdfoutput" not in sources
     for _ in range(3):
         run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex", cwd=tmp_path)
     assert pdf_text(tmp_path / "paper.pdf") == pdf_text(results / "paper.pdf")
@@ -283,14 +294,26 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     )
     assert "Skipped digits/cw/seed1: not in the preset" in output
     assert merged() == ["digits/rs/seed0", "digits/cw/seed0", "photos/rs/seed0"]
-    assert not [*reference.rglob("*.safetensors"), *reference.rglob("*.npy")]
+    bulky = [*reference.rglob("*.safetensors"), *reference.rglob("*.npy")]
+    assert sorted(path.parts[-4:-2] for path in bulky) == [("digits", "rs"), ("photos", "rs")]
 
     aside = results.rename(project.folder / "aside")
     try:
         project.run("snakemake", "--cores", "1", "reference")
         assert planned(project)[1] == TRAINED
+        restyled = ["experiment=reference", "model_settings={rs: {label: Renamed}}"]
+        snakemake(project, "figure5", config=restyled)
+        assert "needs the dataset fashion" in snakemake(
+            project, "figure4", config=restyled, ok=False
+        )
+        command = "--sampler", "gmm", "--out", "published.png"
+        project.run("rsvae", "sample", reference / "runs/digits/rs/seed0", *command)
     finally:
         aside.rename(results)
+    assert "Renamed" in pdf_text(reference / "figures/figure5.pdf")
+    assert "Renamed" not in pdf_text(reference / "figures/figure6.pdf")
+    links = re.findall(r'<a href="([^#][^"]*)"', (reference / "index.html").read_text())
+    assert all((reference / link).is_file() for link in links)
     assert "3 runs of 2 or 15 epochs" in pdf_text(reference / "paper.pdf")
     tables = (
         (root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)
@@ -298,3 +321,26 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     # The columns after these are the settings that differ, which depend on the runs.
     rows = [{tuple(row[:11]) for row in csv.reader(table)} for table in tables]
     assert rows[0] < rows[1]
+
+
+def test_a_sampler_trains_nothing_and_its_scores_leave_the_others_alone(project, results):
+    def scores():
+        rows = csv.DictReader((results / "tables/scores.csv").read_text().splitlines())
+        return {(row["dataset"], row["model"], row["metric"]): row for row in rows}
+
+    snakemake(project, "scores")
+    before, table = scores(), (results / "tables/table1.tex").read_text()
+    config = ["dataset_settings={digits: {samplers: [gmm, reconstruction]}}"]
+    config += ["model_settings={cw: {samplers: prior}}", "fewer_samples={gmm: 7}"]
+    output = snakemake(project, "scores", "table1", "models_table", config=config)
+    assert set(re.findall(r"^localrule (\w+):", output, re.MULTILINE)) == {
+        *("experiment", "sampler", "features", "score", "scores", "table1", "models_table")
+    }
+    after = scores()
+    assert before.items() < after.items()
+    assert (results / "tables/table1.tex").read_text() == table
+    added = {model for _, model, _ in after.keys() - before.keys()}
+    assert added == {"rs", "reconstruction_only", "latent_only"}
+    counts = ("gmm_classifier_fd", "reconstruction_classifier_fd", "reconstruction_memorisation")
+    assert [after["digits", "rs", metric]["samples"] for metric in counts] == ["7", "12", "12"]
+    assert "fitted mixture, 7 samples" in (results / "tables/models_table.tex").read_text()

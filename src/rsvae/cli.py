@@ -11,10 +11,12 @@ import typer
 from typer import Argument, Option
 
 from rsvae.base.errors import InputError
-from rsvae.experiment.scores import EXTRACTORS
+from rsvae.experiment.scores import EXTRACTORS, PRIOR, SAMPLERS
 from rsvae.pipeline import commands
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from rsvae.base.pixels import Pixels
     from rsvae.data.collection import Collection
     from rsvae.models.model import Model
@@ -106,6 +108,8 @@ def train(
     if points := [name for name, point in known.points.items() if point.method == model]:
         raise InputError(f"{model} has a grid: choose one of {', '.join(points)}")
     settings = known.settings(dataset, model, **overrides)
+    if settings.weights != "trained":
+        raise InputError(f"{model} is not trained: the workflow downloads the author's weights")
     config.check_user_functions(settings)
     stored = known.data(data) if dataset else config.DataSettings(source=data)
     folders = [*(data_dirs or []), *known.data_dirs]
@@ -114,6 +118,8 @@ def train(
     )
     split = load_split(**reading.model_dump(), data_dirs=folders)
 
+    from rsvae.experiment.paths import TRAINING_CODES
+    from rsvae.models import samplers
     from rsvae.training import runs
 
     runs.train(
@@ -126,6 +132,8 @@ def train(
         cuda_graphs="auto" if cuda_graphs is None else cuda_graphs,
         checkpoint_seconds=checkpoint_seconds,
     )
+    trained = _load(out, device, settings.network.name)
+    samplers.write_training_codes(trained, out, split.train, out / TRAINING_CODES)
 
 
 @app.command()
@@ -134,14 +142,41 @@ def sample(
     out: Images,
     count: Annotated[int, Option(min=1, help="How many images.")] = 64,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Decides the codes.")] = 0,
+    sampler: Annotated[
+        str, Option(help=f"Where the codes come from: {PRIOR}, {', '.join(SAMPLERS)}.")
+    ] = PRIOR,
+    data: Annotated[
+        str | None,
+        Option(metavar="SOURCE", help="Start the sampler from these, not the training images."),
+    ] = None,
+    white: White = None,
+    data_dirs: DataDirs = None,
     network: Network = None,
     device: Device = "auto",
 ) -> None:
     """Draw new images from a trained model."""
-    from rsvae.data import export
-    from rsvae.models import outputs
+    if sampler not in (PRIOR, *SAMPLERS):
+        raise InputError(f"--sampler is one of {PRIOR}, {', '.join(SAMPLERS)}, not {sampler}")
+    if data and sampler == PRIOR:
+        raise InputError(f"--data needs --sampler {' or '.join(SAMPLERS)}")
+    import torch
 
-    export.save(outputs.sampled(_load(run, device, network), count, seed), count, out)
+    from rsvae.data import export
+    from rsvae.models import outputs, samplers
+
+    model = _load(run, device, network)
+    if sampler == PRIOR:
+        export.save(outputs.sampled(model, count, seed), count, out)
+        return
+    if model.encoder is None:
+        raise InputError(f"--sampler {sampler} needs an encoder, and {run} is a GAN")
+    if data:
+        codes = _encoded(model, _open_for(model, data, white, data_dirs, out))
+        # A folder lists its images class by class.
+        codes = codes[torch.randperm(len(codes), generator=torch.Generator().manual_seed(0))]
+    else:
+        codes = samplers.read_training_codes(run)
+    export.save(samplers.sampled(model, sampler, codes, count, seed), count, out)
 
 
 @app.command()
@@ -184,10 +219,9 @@ def encode(
     from rsvae.base import files
 
     model = _load(run, device, network)
-    batches = _fitted(model, _open_for(model, source, white, data_dirs, out))
-    codes = np.concatenate([model.encode(batch).cpu() for batch in batches])
+    codes = _encoded(model, _open_for(model, source, white, data_dirs, out))
     with files.replacing(out) as partial:
-        np.save(partial, codes)
+        np.save(partial, codes.numpy())
 
 
 @app.command()
@@ -217,7 +251,7 @@ def score(
     data_dirs: DataDirs = None,
     device: Device = "auto",
 ) -> None:
-    """Print FID, KID with its standard error, precision and recall, as JSON."""
+    """Print FID, KID with its standard error, precision, recall, density and coverage, as JSON."""
     from rsvae.base import runtime
     from rsvae.data import sources
     from rsvae.features import comparison, moments
@@ -358,6 +392,12 @@ def _open_for(
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"{out} is the source, which would be lost")
     return _open(source, model.shape[1:], white, data_dirs)
+
+
+def _encoded(model: "Model", images: "Collection") -> "Tensor":
+    import torch
+
+    return torch.cat([model.encode(batch).cpu() for batch in _fitted(model, images)])
 
 
 def _fitted(model: "Model", images: "Collection") -> Iterator["Pixels"]:

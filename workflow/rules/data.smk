@@ -31,3 +31,17 @@ for extractor in plan.pretrained():
             ENV
         shell:
             step("download")
+
+
+rule authors_weights:
+    input:
+        plan.inputs(paths.authors_weights("{source}")),
+    output:
+        paths.authors_weights("{source}"),
+    log:
+        paths.log("networks/turinici/{source}"),
+    localrule: True
+    conda:
+        ENV
+    shell:
+        step("download")

@@ -17,7 +17,7 @@ rule merge:
 
 
 rule reference:
-    """The figures, tables and PDF of results/reference, from its files alone."""
+    """The figures, tables, page and PDF of results/reference, from its files alone."""
     log:
         REFERENCE.with_suffix(".log"),
     localrule: True

@@ -59,15 +59,6 @@ for target, product in plan.products.items():
             step("report")
 
 
-for target, refusal in plan.refusals().items():
-
-    rule:
-        name:
-            target
-        input:
-            refusal,
-
-
 rule paper:
     input:
         plan.inputs(paths.product("paper.pdf")),

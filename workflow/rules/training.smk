@@ -58,3 +58,22 @@ rule samples:
         runtime=needs.few_minutes,
     shell:
         step("samples")
+
+
+rule sampler:
+    input:
+        plan.inputs(paths.samples(RUN, "{sampler}")),
+    output:
+        **paths.drawn(RUN, "{sampler}"),
+    log:
+        paths.log(f"samples/{RUN}_{{sampler}}"),
+    group:
+        "run"
+    conda:
+        ENV
+    resources:
+        local_jobs=0,
+        mem_mb=needs.with_features,
+        runtime=needs.few_minutes,
+    shell:
+        step("samples")

@@ -18,7 +18,7 @@ from pydantic import (
 
 from rsvae.base.errors import InputError, one_line
 from rsvae.base.reach import PACKAGE
-from rsvae.experiment import grids, reading, user_functions
+from rsvae.experiment import author, grids, reading, user_functions
 from rsvae.experiment.fields import (
     LISTED,
     Colour,
@@ -29,12 +29,13 @@ from rsvae.experiment.fields import (
     Seed,
     Some,
     Strict,
+    T,
     at_most,
     one_of,
 )
 from rsvae.experiment.parts import OBJECTIVES, PENALTIES
 from rsvae.experiment.paths import REFERENCE
-from rsvae.experiment.scores import EXTRACTORS, METRICS
+from rsvae.experiment.scores import EXTRACTORS, METRICS, PRIOR, SAMPLERS
 from rsvae.experiment.settings import Recipe, Settings
 
 # What `rsvae init` copies.
@@ -45,6 +46,11 @@ REAL_IMAGES = "real_images"
 
 Side = Annotated[int, Field(ge=16, le=128)]
 Features = Annotated[str, one_of(EXTRACTORS), Field(json_schema_extra={"enum": [*EXTRACTORS]})]
+Sampler = Annotated[
+    str, one_of([PRIOR, *SAMPLERS]), Field(json_schema_extra={"enum": [PRIOR, *SAMPLERS]})
+]
+Samples = Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "of features for each run")]
+Precision = Literal["float32", "bfloat16"]
 
 
 class Entry(Recipe):
@@ -52,6 +58,7 @@ class Entry(Recipe):
     """The name in figures and tables."""
     seeds: Some[Seed] | None = None
     features: Some[Features] | None = None
+    samplers: Some[Sampler] | None = None
 
 
 class DataSettings(Strict):
@@ -71,6 +78,8 @@ class DataSettings(Strict):
 class DatasetEntry(Entry, DataSettings):
     stands_for: Literal["mnist", "fashion_mnist", "cifar10"] | None = None
     """Takes that dataset's place in the figures, with no verdict against published values."""
+    samples: Samples | None = None
+    feature_precision: Precision | None = None
 
 
 class ModelEntry(Entry):
@@ -104,10 +113,16 @@ class Config(Strict):
     datasets: Some[Name]
     seeds: Some[Seed]
     epochs: PositiveInt
-    samples: Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "of features for each run")]
+    samples: Samples
     """Generated images for each score, and the most real ones that they are compared with."""
+    fewer_samples: dict[Annotated[str, one_of([*EXTRACTORS, *SAMPLERS])], Samples] = Field(
+        default_factory=dict
+    )
+    """The most for a feature network or a sampler, as in {dinov2: 2000}."""
+    samplers: Some[Sampler] = Field(default_factory=lambda: [PRIOR])
+    """Where the codes come from. `prior`, which is N(0, I), is scored in any case."""
     features: Some[Features]
-    feature_precision: Literal["float32", "bfloat16"] = "float32"
+    feature_precision: Precision = "float32"
     fid_weights: Path | None = None
     dinov2: str = "facebook/dinov2-small"
     data_dirs: Annotated[list[Path], LISTED] = Field(default_factory=list)
@@ -165,10 +180,15 @@ class Config(Strict):
                     )
         if REAL_IMAGES in self.model_settings:
             raise ValueError(f"model_settings: {REAL_IMAGES} is the name of the tables' floor row")
-        if self.experiment.lower() == REFERENCE.name:
+        if self.experiment != self.experiment.lower() == REFERENCE.name:
             raise ValueError(f"experiment: {REFERENCE} is kept for the published results")
         if "epochs" in self.training.model_fields_set:
             raise ValueError("training.epochs: set `epochs` at the top level")
+        if any(
+            "weights" in one.model_fields_set
+            for one in (self.training, *self.dataset_settings.values())
+        ):
+            raise ValueError("weights: set it in a model's entry")
         for model in self.models:
             for dataset in self.datasets:
                 self.settings(dataset, model)
@@ -178,9 +198,12 @@ class Config(Strict):
     def _plot_is_possible(self) -> Self:
         entries = [*self.dataset_settings.values(), *self.model_settings.values()]
         features = {*self.features, *(name for entry in entries for name in entry.features or [])}
+        samplers = {*self.samplers, *(name for entry in entries for name in entry.samplers or [])}
         for score in self.plot.scores or []:
             if METRICS[score].extractor not in (None, *features):
                 raise ValueError(f"plot.scores: {score} needs features: {METRICS[score].extractor}")
+            if METRICS[score].sampler not in (PRIOR, *samplers):
+                raise ValueError(f"plot.scores: {score} needs samplers: {METRICS[score].sampler}")
         known = {*Recipe.model_fields}
         for recipe in (self.training, *entries):
             known |= {f"{p}.{name}" for p in reading.PARTS for name in getattr(recipe, p).options}
@@ -188,6 +211,11 @@ class Config(Strict):
             if key not in known:
                 raise ValueError(f"plot.against: {key} is not a setting, or an option that is set")
         return self
+
+    @property
+    def is_published(self) -> bool:
+        """`experiment: reference` shows the published results, and trains nothing."""
+        return self.experiment == REFERENCE.name
 
     @cached_property
     def points(self) -> dict[str, grids.Point]:
@@ -225,16 +253,34 @@ class Config(Strict):
             return []
         if dataset not in (self.model_settings[model].datasets or self.datasets):
             return []
-        chosen = (entry.seeds for entry in reversed(self._entries(dataset, model)) if entry.seeds)
-        return next(chosen, self.seeds)
+        if self._nearest(dataset, model, "weights", "trained") == "author":
+            as_published = self.data(dataset) == DataSettings(source=self.data(dataset).source)
+            fits = author.has_weights(self.data(dataset).source, self.settings(dataset, model))
+            return [0] if as_published and fits else []
+        return self._nearest(dataset, model, "seeds", self.seeds)
 
-    def features_of(self, dataset: str, model: str) -> list[Features]:
-        entries = reversed(self._entries(dataset, model))
-        return next((entry.features for entry in entries if entry.features), self.features)
+    def features_of(self, dataset: str, model: str) -> list[str]:
+        return self._nearest(dataset, model, "features", self.features)
+
+    def samplers_of(self, dataset: str, model: str) -> list[str]:
+        return [*dict.fromkeys([PRIOR, *self._nearest(dataset, model, "samplers", self.samplers)])]
+
+    def samples_of(self, dataset: str, *through: str) -> int:
+        """How many are drawn or, with a feature network and a sampler, how many are scored."""
+        whole = self.dataset_settings[dataset].samples or self.samples
+        return min([whole, *(self.fewer_samples.get(name, whole) for name in through)])
+
+    def precision_of(self, dataset: str) -> str:
+        return self.dataset_settings[dataset].feature_precision or self.feature_precision
 
     def data(self, dataset: str) -> DataSettings:
         entry = self.dataset_settings[dataset]
         return DataSettings(**entry.model_dump(include=set(DataSettings.model_fields)))
+
+    def _nearest(self, dataset: str, model: str, key: str, default: T) -> T:
+        """The value of the last entry that sets the key."""
+        entries = (e for e in reversed(self._entries(dataset, model)) if key in e.model_fields_set)
+        return next(filter(None, (getattr(entry, key) for entry in entries)), default)
 
     def _entries(self, dataset: str | None, model: str) -> list[Entry]:
         if model not in self.model_settings:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rsvae.experiment.scores import EXTRACTORS
+from rsvae.experiment.scores import EXTRACTORS, PRIOR, of_sampler
 
 RESULTS = Path("results")
 # The folder of results that is in git.
@@ -13,6 +13,7 @@ REFERENCE = RESULTS / "reference"
 PAPER, SCRIPTS = Path("paper"), Path("scripts")
 # In a run's folder.
 RECORD, TRACE, WEIGHTS = "run.json", "trace.csv", "weights.safetensors"
+TRAINING_CODES = "training_codes.npz"
 CHECKPOINTS, VERSIONS = "checkpoints", "versions"
 
 
@@ -25,6 +26,11 @@ class Run(NamedTuple):
         return f"{self.dataset}/{self.model}/seed{self.seed}"
 
 
+def sample_set(run: Run | str, sampler: str) -> str:
+    """As in mnist/rs/seed0, or mnist/rs/seed0_gmm."""
+    return str(run) if sampler == PRIOR else f"{run}_{sampler}"
+
+
 @dataclass(frozen=True)
 class Paths:
     """The files of one experiment. The rules pass wildcards in place of names."""
@@ -33,6 +39,9 @@ class Paths:
 
     def experiment(self) -> Path:
         return self.root / "experiment.json"
+
+    def findings(self) -> Path:
+        return self.root / "findings.tex"
 
     def planned(self) -> Path:
         return self.store("planned.json")
@@ -61,8 +70,14 @@ class Paths:
         """The record comes last, as it marks the others as whole."""
         return {"weights": self.weights(run), "trace": self.trace(run), "record": self.record(run)}
 
-    def samples(self, run: Run | str) -> Path:
-        return self.run(run) / "samples.npy"
+    def samples(self, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.run(run) / of_sampler(sampler, "samples.npy")
+
+    def nearest(self, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.run(run) / of_sampler(sampler, "nearest.npz")
+
+    def training_codes(self, run: Run | str) -> Path:
+        return self.run(run) / TRAINING_CODES
 
     def sheets(self, run: Run | str) -> Path:
         return self.run(run) / "sheets.npz"
@@ -73,10 +88,19 @@ class Paths:
     def probe(self, run: Run | str) -> Path:
         return self.run(run) / "probe.json"
 
+    def drawn(self, run: Run | str, sampler: str) -> dict[str, Path]:
+        """All that one sampler gives."""
+        return {"samples": self.samples(run, sampler), "nearest": self.nearest(run, sampler)}
+
     def sampled(self, run: Run | str) -> dict[str, Path]:
-        """All that is computed from a run's weights."""
-        images = {"samples": self.samples(run), "sheets": self.sheets(run)}
-        return images | {"codes": self.codes(run), "probe": self.probe(run)}
+        """All that is computed from every run's weights."""
+        codes = {"codes": self.codes(run), "training_codes": self.training_codes(run)}
+        return (
+            self.drawn(run, PRIOR) | codes | {"sheets": self.sheets(run), "probe": self.probe(run)}
+        )
+
+    def authors_weights(self, source: str) -> Path:
+        return self.root / f"networks/turinici/{source}.pkl"
 
     def extractor(self, extractor: str, dataset: str = "") -> Path:
         name = EXTRACTORS[extractor].pretrained or f"{dataset}/{extractor}.safetensors"
@@ -93,12 +117,12 @@ class Paths:
     def classifier_record(self, dataset: str) -> Path:
         return self.extractor("classifier", dataset).with_suffix(".json")
 
-    def features(self, extractor: str, images: Run | str) -> Path:
+    def features(self, extractor: str, images: Run | str, sampler: str = PRIOR) -> Path:
         """Of a run's samples, or of DATASET/test."""
-        return self.root / f"features/{extractor}/{images}.safetensors"
+        return self.root / f"features/{extractor}/{sample_set(images, sampler)}.safetensors"
 
-    def score(self, extractor: str, run: Run | str) -> Path:
-        return self.root / f"scores/{extractor}/{run}.json"
+    def score(self, extractor: str, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.root / f"scores/{extractor}/{sample_set(run, sampler)}.json"
 
     def study(self, name: str) -> Path:
         return self.root / f"studies/{name}.csv"

@@ -11,7 +11,8 @@ from rsvae.experiment.paths import RECORD
 from rsvae.experiment.settings import Penalty, Settings
 
 FORMAT_VERSION = 1
-TRAIN = "rsvae.training.runs:train"
+# By the setting `weights`, the function that writes a run.
+WRITERS = {"trained": "rsvae.training.runs:train", "author": "rsvae.training.borrowed:borrow"}
 Record = dict[str, Any]
 
 
@@ -34,7 +35,7 @@ def read(run: Path) -> Record:
 
 
 def training_code(settings: Settings, shape: Shape) -> list[str]:
-    return [TRAIN, *settings.code(shape)]
+    return [WRITERS[settings.weights], *settings.code(shape)]
 
 
 def fingerprint(settings: Record, data_sha256: str | None, code: dict[str, str]) -> Fingerprint:

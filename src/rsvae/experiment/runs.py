@@ -6,9 +6,11 @@ from itertools import groupby
 from pathlib import Path
 
 from rsvae.base import files
+from rsvae.base.errors import InputError
 from rsvae.experiment import grids
 from rsvae.experiment.config import REAL_IMAGES, Config, parse
-from rsvae.experiment.paths import RESULTS, Paths, Run
+from rsvae.experiment.paths import REFERENCE, RESULTS, Paths, Run
+from rsvae.experiment.scores import PRIOR, Scoring
 from rsvae.experiment.settings import Settings
 
 # These say how the work is done, and change no result.
@@ -30,6 +32,8 @@ class Experiment:
     @classmethod
     def of(cls, config: Config) -> "Experiment":
         """In the folder of results that the config names."""
+        if config.is_published:
+            raise InputError(f"experiment: {REFERENCE} is kept for the published results")
         return cls(config, Paths(RESULTS / config.experiment))
 
     @classmethod
@@ -71,12 +75,31 @@ class Experiment:
     def floors(self) -> list[Run]:
         return [floor for floor in map(self.floor, self.datasets) if self.features(floor)]
 
+    def scorings(self, run: Run) -> list[Scoring]:
+        """How a run is scored, by the prior's samples first. A published one may lack some."""
+        if run.model == REAL_IMAGES:
+            planned = [*map(Scoring, self.extractors(run.dataset))]
+        else:
+            features = self.config.features_of(run.dataset, run.model)
+            planned = [
+                Scoring(name, sampler) for sampler in self.samplers(run) for name in features
+            ]
+        return [one for one in planned if self.has(self.score_file(run, one))]
+
+    def score_file(self, run: Run, scoring: Scoring) -> Path:
+        return self.paths.score(scoring.extractor, run, scoring.sampler)
+
+    def has(self, path: Path) -> bool:
+        """Whether a file that is planned will be there. Published runs keep only some."""
+        return self.only is None or path.exists()
+
+    def samplers(self, run: Run) -> list[str]:
+        samplers = self.config.samplers_of(run.dataset, run.model)
+        return samplers if samplers == [PRIOR] or self.with_encoder([run]) else [PRIOR]
+
     def features(self, run: Run) -> list[str]:
         """The extractors that score a run. Real images are scored by each one on their dataset."""
-        if run.model != REAL_IMAGES:
-            return [*self.config.features_of(run.dataset, run.model)]
-        used = self.extractors(run.dataset)
-        return [name for name in used if self.only is None or self.paths.score(name, run).exists()]
+        return [one.extractor for one in self.scorings(run) if one.sampler == PRIOR]
 
     def extractors(self, dataset: str | None = None) -> list[str]:
         """The extractors that score some run, with those of `features` first."""
@@ -114,6 +137,10 @@ class Experiment:
         if run not in self._settings:  # A plan asks thousands of times.
             self._settings[run] = self.config.settings(run.dataset, run.model, seed=run.seed)
         return self._settings[run]
+
+    def is_trained(self, run: Run) -> bool:
+        """Here, and not by the paper's author."""
+        return self.settings(run).weights == "trained"
 
     def with_encoder(self, runs: list[Run]) -> list[Run]:
         return [run for run in runs if self.settings(run).encoder != "none"]

@@ -1,6 +1,23 @@
-"""The feature networks, and the scores of their features. An entry names its code."""
+"""The samplers, the feature networks, and the scores of their features. An entry names its code."""
 
+from itertools import product
 from typing import NamedTuple
+
+
+class SamplerEntry(NamedTuple):
+    code: str
+    """A function of the training codes, some sizes and a generator. It gives batches of codes."""
+    label: str
+    replays: bool = False
+    """Whether it can give no more samples than there are training images."""
+
+
+# Every run is sampled from N(0, I), and table 1 is of those samples. The others need an encoder.
+PRIOR = "prior"
+SAMPLERS = {
+    "gmm": SamplerEntry("rsvae.models.mixture:fitted_mixture", "fitted mixture"),
+    "reconstruction": SamplerEntry("rsvae.models.samplers:replayed", "reconstructions", True),
+}
 
 
 class ExtractorEntry(NamedTuple):
@@ -35,51 +52,93 @@ class Column(NamedTuple):
     """Where there is room for more than the label."""
 
 
-# Each function of the real and the generated features, and the numbers that it returns.
-SCORES = {
-    "rsvae.metrics.frechet:frechet_distance": [
-        Column("fd", "FD", "lower", "fid", "Fréchet distance")
-    ],
-    "rsvae.metrics.kid:kernel_distance": [
-        Column("kd", "KD", "lower", "kid", "Kernel distance"),
-        Column("kd_se", "(s.e.)", None, "kid_se", "Standard error of the kernel distance"),
-    ],
-    "rsvae.metrics.precision_recall:precision_recall": [
-        Column("precision", "Precision", "higher"),
-        Column("recall", "Recall", "higher"),
-    ],
-}
-COLUMNS = {column.name: column for columns in SCORES.values() for column in columns}
+class ScoreEntry(NamedTuple):
+    code: str
+    """A function of the real and the generated features."""
+    columns: list[Column]
+    """The numbers that it returns."""
+    least_real: int = 0
+    """With fewer real images, it is left out."""
 
 
-def metric_name(extractor: str, score: str) -> str:
+SCORES = [
+    ScoreEntry(
+        "rsvae.metrics.frechet:frechet_distance",
+        [Column("fd", "FD", "lower", "fid", "Fréchet distance")],
+    ),
+    ScoreEntry(
+        "rsvae.metrics.kid:kernel_distance",
+        [
+            Column("kd", "KD", "lower", "kid", "Kernel distance"),
+            Column("kd_se", "(s.e.)", None, "kid_se", "Standard error of the kernel distance"),
+        ],
+    ),
+    ScoreEntry(
+        "rsvae.metrics.precision_recall:precision_recall",
+        [Column("precision", "Precision", "higher"), Column("recall", "Recall", "higher")],
+    ),
+    ScoreEntry(
+        "rsvae.metrics.density_coverage:density_coverage",
+        [Column("density", "Density", "higher"), Column("coverage", "Coverage", "higher")],
+        least_real=6,
+    ),
+]
+COLUMNS = {column.name: column for score in SCORES for column in score.columns}
+
+
+class Scoring(NamedTuple):
+    """One way to score a run: these features of those samples."""
+
+    extractor: str
+    sampler: str = PRIOR
+
+
+def of_sampler(sampler: str, name: str) -> str:
+    """The name of a metric, or of a file, for that sampler."""
+    return name if sampler == PRIOR else f"{sampler}_{name}"
+
+
+def metric_name(extractor: str, score: str, sampler: str = PRIOR) -> str:
     """A score's name in scores.csv."""
     if extractor == "inception":
-        return COLUMNS[score].on_inception or score
-    return f"{extractor}_{score}"
+        return of_sampler(sampler, COLUMNS[score].on_inception or score)
+    return of_sampler(sampler, f"{extractor}_{score}")
 
 
-def frechet_label(extractor: str) -> str:
-    label = EXTRACTORS[extractor].label
-    return "FID" if extractor == "inception" else f"{label[0].upper()}{label[1:]} FD"
+def score_label(extractor: str, score: str = "fd") -> str:
+    """As in "FID" or "Classifier KD"."""
+    network, column = EXTRACTORS[extractor].label, COLUMNS[score]
+    if extractor == "inception":
+        return column.on_inception.upper() if column.on_inception else column.label
+    return f"{network[0].upper()}{network[1:]} {column.label}"
 
 
 class Metric(NamedTuple):
     words: str
     better: str | None
     extractor: str | None = None
+    sampler: str = PRIOR
 
 
-def _metric(extractor: str, column: Column) -> Metric:
-    network = EXTRACTORS[extractor].label
-    if extractor == "inception" and column.on_inception and column.better:
-        network = column.on_inception.upper()
-    return Metric(f"{column.words or column.label} ({network})", column.better, extractor)
+def _metrics_of(sampler: str) -> dict[str, Metric]:
+    source = "" if sampler == PRIOR else f", {SAMPLERS[sampler].label}"
+    metrics = {}
+    for (extractor, entry), column in product(EXTRACTORS.items(), COLUMNS.values()):
+        network = entry.label
+        if extractor == "inception" and column.on_inception and column.better:
+            network = column.on_inception.upper()
+        words = f"{column.words or column.label} ({network}){source}"
+        metric = Metric(words, column.better, extractor, sampler)
+        metrics[metric_name(extractor, column.name, sampler)] = metric
+    # It is best at 0, so neither end wins.
+    memorisation = Metric(f"Memorisation{source}", None, None, sampler)
+    return metrics | {of_sampler(sampler, "memorisation"): memorisation}
 
 
 # Every measure of scores.csv, by its name there.
 METRICS = {
-    **{metric_name(e, name): _metric(e, c) for e in EXTRACTORS for name, c in COLUMNS.items()},
+    **_metrics_of(PRIOR),
     "test_error": Metric("Reconstruction error", "lower"),
     "probe_accuracy": Metric("Linear probe accuracy", "higher"),
+    **{name: metric for sampler in SAMPLERS for name, metric in _metrics_of(sampler).items()},
 }

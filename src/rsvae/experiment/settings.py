@@ -134,6 +134,8 @@ class Recipe(Architecture):
     """The epochs over which that term rises to its full weight."""
     critic_width: int = Field(16, ge=1, le=512)
     """The channels of the first layer of the critic of images."""
+    critic_norm: Literal["none", "spectral"] = "none"
+    """`spectral` holds the norm of each of its layers at 1."""
     patch_weight: NonNegativeFloat = 0.0
     """Beside that critic, the weight of the patches' distance."""
     batch_size: int = Field(469, ge=2)
@@ -148,6 +150,8 @@ class Recipe(Architecture):
     """Batches on which the critic learns, for each on which the model does."""
     precision: Literal["float32", "bfloat16"] = "float32"
     epochs: PositiveInt = 500
+    weights: Literal["trained", "author"] = "trained"
+    """`author` trains nothing, and takes those that the paper's author published."""
 
 
 class Settings(Recipe):
@@ -229,7 +233,8 @@ class Settings(Recipe):
             (["decoder_variance"], self.cost.name == "gaussian"),
             (["critic_learning_rate", "critic_steps"], self.has_critic),
             (["image_penalty", "image_weight", "image_ramp"], self.image_penalty != "none"),
-            (["critic_width", "patch_weight"], self.image_penalty == "critic"),
+            (["weights"], self.weights != "trained"),
+            (["critic_width", "critic_norm", "patch_weight"], self.image_penalty == "critic"),
         ):
             if not is_used:
                 ignored.update(keys)

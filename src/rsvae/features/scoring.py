@@ -19,7 +19,9 @@ def scores(real: Features, generated: Features) -> dict[str, float]:
     if real.origin != generated.origin:
         raise InputError(f"features from {real.origin} and {generated.origin} cannot be compared")
     values = {}
-    for code, columns in SCORES.items():
+    for code, columns, least_real in SCORES:
+        if len(real.values) < least_real:
+            continue
         returned = load(code)(real.values, generated.values)
         for column, value in zip(columns, returned if columns[1:] else [returned], strict=True):
             values[metric_name(real.origin["network"], column.name)] = value

@@ -1,12 +1,12 @@
 """Precision and recall of generated features."""
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from rsvae.metrics.feature_sets import BLOCK, FeatureSet, checked, dot_products, for_products
+from rsvae.metrics.feature_sets import FeatureSet, checked
+from rsvae.metrics.neighbours import centred, squared_distances, squared_radii
 
 
 def precision_recall(
@@ -23,12 +23,10 @@ def precision_recall(
     (1.0, 0.25)
     """
     real, generated = checked(real, generated, least=neighbours + 1)
-    # Rounding grows with the distance from the origin. An outlier would drag a mean away.
-    centre = real[:: 1 + len(real) // BLOCK].median(0).values
-    rough_real, rough_generated = for_products(real.sub_(centre), generated.sub_(centre))
+    rough_real, rough_generated = centred(real, generated)
     on_real = _Manifold(real, rough_real, neighbours, len(generated))
     on_generated = _Manifold(generated, rough_generated, neighbours, len(real))
-    for rows, columns, distances in _distances(rough_real, rough_generated):
+    for rows, columns, distances in squared_distances(rough_real, rough_generated):
         on_real.compare(rows, columns, distances)
         on_generated.compare(columns, rows, distances.T)
     return on_real.share(generated, rough_generated), on_generated.share(real, rough_real)
@@ -39,7 +37,7 @@ class _Manifold:
 
     def __init__(self, centres: Tensor, rough: Tensor, neighbours: int, others: int) -> None:
         self.centres, self.rough, self.neighbours = centres, rough, neighbours
-        self.inner, self.outer = _radii(rough, None, neighbours)
+        self.inner, self.outer = squared_radii(rough, None, neighbours)
         # The least excess of each point's distances over the inner radii, and over the outer.
         self.past_inner, self.past_outer = rough.new_full((2, others), math.inf)
 
@@ -52,46 +50,12 @@ class _Manifold:
         inside = self.past_inner <= 0
         doubtful = ~inside & (self.past_outer <= 0)
         near = torch.zeros_like(self.outer, dtype=torch.bool)
-        for balls, _, distances in _distances(self.rough, rough_points[doubtful]):
+        for balls, _, distances in squared_distances(self.rough, rough_points[doubtful]):
             near[balls] |= (distances <= self.outer[balls, None]).any(1)
         centres, points = self.centres[near], points[doubtful]
         # A point that even float64 cannot tell from a ball's surface is on it, as a repeat is.
-        _, radii = _radii(centres, self.centres, self.neighbours)
+        _, radii = squared_radii(centres, self.centres, self.neighbours)
         settled = points.new_zeros(len(points), dtype=torch.bool)
-        for balls, some, distances in _distances(centres, points):
+        for balls, some, distances in squared_distances(centres, points):
             settled[some] |= (distances <= radii[balls, None]).any(0)
         return int(inside.sum() + settled.sum()) / len(inside)
-
-
-def _radii(centres: Tensor, whole_set: Tensor | None, neighbours: int) -> tuple[Tensor, Tensor]:
-    """Squared radii below which a rounded distance is surely inside, and above which outside."""
-    # The nearest point is the centre itself.
-    nearest = centres.new_full((len(centres), neighbours + 1), math.inf)
-
-    def keep_nearest(rows: slice, distances: Tensor) -> None:
-        candidates = torch.cat([nearest[rows], distances], dim=1)
-        nearest[rows] = candidates.topk(neighbours + 1, largest=False).values
-
-    for rows, columns, distances in _distances(centres, whole_set):
-        keep_nearest(rows, distances)
-        if whole_set is None and rows != columns:
-            keep_nearest(columns, distances.T)
-    radii, norms = nearest[:, -1].clamp(min=0), torch.linalg.vector_norm(centres, dim=1)
-    # In d dimensions, 2 x·y errs by at most d ε |x| |y|, and the rest of a squared distance by a
-    # few ε (|x| + |y|)². So does the radius. On the ball's surface, |y| is at most |x| + r.
-    limits, farthest = torch.finfo(centres.dtype), norms + radii.sqrt()
-    error = centres.shape[1] * norms * farthest + 4 * (norms + farthest).square()
-    slack = 2 * limits.eps * error + limits.tiny / limits.eps
-    return radii - slack, radii + slack
-
-
-def _distances(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slice, Tensor]]:
-    """The squared distances, in the blocks of `dot_products`."""
-    a_squares = _squares(a)
-    b_squares = a_squares if b is None else _squares(b)
-    for rows, columns, dots in dot_products(a, b):
-        yield rows, columns, dots.mul_(-2).add_(a_squares[rows, None]).add_(b_squares[columns])
-
-
-def _squares(points: Tensor) -> Tensor:
-    return torch.cat([some.double().square().sum(1) for some in points.split(BLOCK)]).to(points)

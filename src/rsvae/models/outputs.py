@@ -9,7 +9,8 @@ import torch
 from rsvae.base import files, runtime
 from rsvae.base.pixels import Pixels, save_batches
 from rsvae.base.progress import progress
-from rsvae.models import latents
+from rsvae.experiment.scores import SAMPLERS
+from rsvae.models import latents, neighbours, samplers
 from rsvae.models.model import Model, to_bytes
 from rsvae.models.saved import load_run
 
@@ -24,8 +25,10 @@ def write_samples(
     test_images: Path,
     test_labels: Path,
     samples: Path,
+    nearest: Path,
     sheets: Path,
     codes: Path,
+    training_codes: Path,
     probe: Path,
     count: int,
     seed: int,
@@ -34,10 +37,36 @@ def write_samples(
     """The images that are scored, those that figures show, and what the codes hold."""
     model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
     save_batches(sampled(model, count, seed), count, samples)
+    neighbours.write(samples, images, test_images, nearest)
+    samplers.write_training_codes(
+        model, weights.parent, np.load(images, "r"), training_codes, count
+    )
     shown = _shown(model, np.load(test_images, mmap_mode="r"), seed)
     with files.replacing(sheets) as partial:
         np.savez_compressed(partial, allow_pickle=False, **shown)
     latents.write(model, (images, labels), (test_images, test_labels), codes, probe)
+
+
+def write_other_samples(
+    *,
+    weights: Path,
+    training_codes: Path,
+    images: Path,
+    test_images: Path,
+    samples: Path,
+    nearest: Path,
+    sampler: str,
+    count: int,
+    seed: int,
+    network: str,
+) -> None:
+    """Of a sampler other than the prior. A small training set gives fewer reconstructions."""
+    model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
+    codes = samplers.read_training_codes(training_codes.parent)
+    if SAMPLERS[sampler].replays:
+        count = min(count, len(codes))
+    save_batches(samplers.sampled(model, sampler, codes, count, seed), count, samples)
+    neighbours.write(samples, images, test_images, nearest)
 
 
 def sampled(model: Model, count: int, seed: int) -> Iterator[Pixels]:

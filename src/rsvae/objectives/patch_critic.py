@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.parametrizations import spectral_norm
 
 from rsvae.experiment.settings import Settings
 from rsvae.models.model import Model
@@ -18,13 +19,18 @@ class PatchCritic(Patches):
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
         width = settings.critic_width
-        hidden = (
+        convolutions = [
             nn.Conv2d(model.shape[0], width, 4, stride=2, padding=1),
             nn.Conv2d(width, 2 * width, 4, stride=2, padding=1),
             nn.Conv2d(2 * width, width, 3, padding=1),
-        )
-        layers = [part for layer in hidden for part in (layer, nn.LeakyReLU(0.2, inplace=True))]
-        self.critic = nn.Sequential(*layers, nn.Conv2d(width, 1, 1))
+            nn.Conv2d(width, 1, 1),
+        ]
+        layers: list[nn.Module] = []
+        for layer in convolutions:
+            if settings.critic_norm == "spectral":
+                spectral_norm(layer)
+            layers += [layer, nn.LeakyReLU(0.2, inplace=True)]
+        self.critic = nn.Sequential(*layers[:-1])
         self.critic.to(memory_format=torch.channels_last)
 
     def image_term(self, generated: Tensor, real: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ def _wrong_models(experiment: Experiment) -> Iterator[str]:
     shapes = {dataset: _shape(experiment, dataset) for dataset in experiment.datasets}
     seen = set()
     with _Apart() as apart:
-        for run in experiment.first_runs():
+        for run in filter(experiment.is_trained, experiment.first_runs()):
             settings, shape, name = experiment.settings(run), shapes[run.dataset], "/".join(run[:2])
             kind = graph_proofs.kind_of(settings, reach(*records.training_code(settings, shape)))
             if kind in seen:
@@ -96,8 +96,9 @@ def _doubt_of_graphs(apart: "_Apart", settings: Settings, shape: Shape) -> str |
 
 
 def _wrong_extractors(experiment: Experiment) -> Iterator[str]:
-    precision = experiment.config.feature_precision
-    for name in experiment.extractors():
+    precision_of = experiment.config.precision_of
+    used = ((n, precision_of(d)) for d in experiment.datasets for n in experiment.extractors(d))
+    for name, precision in dict.fromkeys(used):
         with tempfile.TemporaryDirectory() as folder:
             weights = trials.random_weights(name, Path(folder)) or experiment.paths.extractor(name)
             if not weights.exists():

@@ -64,12 +64,12 @@ def merge(base: Named, preset: Named, config: ConfigText) -> None:
 
 
 @app.command()
-def reference() -> None:
+def reference(config: ConfigText, target: str = "all") -> None:
     """Draw the published results again."""
-    from rsvae.experiment.paths import PAPER, REFERENCE, Paths
-    from rsvae.pipeline import publish
+    from rsvae.experiment.config import Config
+    from rsvae.pipeline import published
 
-    publish.build(Paths(REFERENCE), PAPER)
+    published.draw(published.experiment(Config.model_validate_json(config)), target)
 
 
 @app.command()

@@ -29,7 +29,7 @@ def secure(ledger: Ledger) -> None:
         present = [path.exists() for path in step.outputs.values()]
         if isinstance(step, steps.Train) and all(present):
             whole = filter(store.Version.is_whole, store.versions(step.store))
-            if not any(all(ledger.holds(p, v) for p in step.outputs.values()) for v in whole):
+            if not any(ledger.is_in_place(step, version) for version in whole):
                 step.save()
         elif isinstance(step, steps.Data | steps.Download) and any(present):
             unrecorded = not store.versions(step.store)
@@ -50,7 +50,7 @@ def keep(experiment: Experiment) -> list[Path]:
         if not isinstance(step, steps.Train) or ledger.version(step):
             continue
         if version := _differs_in_code_alone(ledger, step):
-            if not all(ledger.holds(path, version) for path in step.outputs.values()):
+            if not ledger.is_in_place(step, version):
                 step.restore(version)
             keep_run(step.folder)
             step.save()
@@ -103,7 +103,7 @@ def _accept(ledger: Ledger, step: Step, version: store.Version) -> None:
 
 def _put_in_place(ledger: Ledger, step: Step) -> None:
     version = ledger.version(step)
-    if version and not all(ledger.holds(path, version) for path in step.outputs.values()):
+    if version and not ledger.is_in_place(step, version):
         step.restore(version)
 
 
@@ -135,8 +135,8 @@ def _made_aside(step: Step) -> Iterator[Path]:
 
 
 def _as_released(step: Step) -> Step:
-    """Version 0.1 made samples without codes or a probe."""
-    if "samples" not in step.outputs:
+    """Version 0.1 made only the samples and the sheets."""
+    if "sheets" not in step.outputs:
         return step
     inputs = {name: step.inputs[name] for name in ("weights", "test_images")}
     outputs = {name: step.outputs[name] for name in ("samples", "sheets")}

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,7 +15,7 @@ from rsvae.base import files
 from rsvae.base.cards import visible_cards
 from rsvae.base.errors import InputError
 from rsvae.data.sources import locate
-from rsvae.experiment.config import check_user_functions, load
+from rsvae.experiment.config import Config, check_user_functions
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import EXTRACTORS
@@ -37,16 +37,8 @@ class Plan:
     experiment.json, whose rule is then made to run.
     """
 
-    def __init__(
-        self,
-        overrides: Sequence[Path],
-        texts: Sequence[str],
-        *,
-        in_a_job: bool,
-        on_a_cluster: Callable[[], bool],
-    ) -> None:
-        # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
-        self.config = config = load(*overrides, base=Path("config.yaml"), texts=texts)
+    def __init__(self, config: Config, *, in_a_job: bool, on_a_cluster: Callable[[], bool]) -> None:
+        self.config = config
         self.experiment = experiment = Experiment.of(config)
         self.paths = paths = experiment.paths
         self.in_a_job, self.resources = in_a_job, Resources(config)
@@ -145,14 +137,16 @@ class Plan:
         fetched = (s for s in self.ledger.steps if isinstance(s, steps.Data | steps.Download))
         return [path for step in fetched for path in step.outputs.values()]
 
-    def refusals(self) -> dict[str, Callable[[Wildcards], NoReturn]]:
-        """An input function for each figure or table that this experiment cannot show."""
 
-        def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
-            return lambda job: sys.exit(message)
+def refusals(experiment: Experiment) -> dict[str, Callable[[Wildcards], NoReturn]]:
+    """An input function for each figure or table that the experiment cannot show."""
 
-        return {
-            name: refusal(f"error: {name} needs {entry.requirement_in(self.experiment)}")
-            for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
-            if name not in self.products
-        }
+    def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
+        return lambda job: sys.exit(message)
+
+    offered = catalogue(experiment)
+    return {
+        name: refusal(f"error: {name} needs {entry.requirement_in(experiment)}")
+        for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
+        if name not in offered
+    }

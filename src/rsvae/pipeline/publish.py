@@ -3,6 +3,7 @@
 They are records. Each says what made it, and no later code makes it outdated.
 """
 
+import shutil
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -12,18 +13,21 @@ from rsvae.base.errors import InputError
 from rsvae.base.fingerprints import Fingerprint, flat
 from rsvae.data.datasets import DATASETS
 from rsvae.experiment import records
-from rsvae.experiment.paths import Paths, Run
+from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import Scoring
 from rsvae.pipeline import status
-from rsvae.report import catalogue, paper
 from rsvae.studies import STUDIES
+
+# The first seed of these keeps its weights, so that a visitor can draw samples at once.
+WITH_WEIGHTS = ("rs", "rs_sharp")
 
 
 def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, str]]:
     """Copy the finished runs that `target` lists. Returns those, and why each other was skipped."""
     described, listed = target.paths.experiment(), set(target.runs())
     held = Experiment.load(described) if described.exists() else replace(target, only=frozenset())
-    skipped = _skipped(source, listed)
+    skipped = _skipped(source, target)
     new = [run for run in source.runs() if run not in skipped]
     kept = [run for run in held.runs() if run not in new]
     for experiment, runs in ((source, new), (held, kept)):
@@ -41,8 +45,10 @@ def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, 
     if not new:
         return [], skipped
 
-    paths = {path for run in new for path in _files(source, run)}
+    paths = set()
     for run in new:
+        _drop_other_training(source, target, run)
+        paths |= {*_files(source, target, run)}
         paths |= _floors_like(source, run)
         if "classifier" in source.features(run):
             _drop_floor_of_another_classifier(source, target, run)
@@ -54,29 +60,23 @@ def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, 
     return new, skipped
 
 
-def build(paths: Paths, sources: Path) -> None:
-    """The tables, the figures and the PDF, from the merged files alone."""
-    if not paths.experiment().exists():
-        raise InputError(f"{paths.root} holds no runs: `snakemake merge` puts them there")
-    experiment = Experiment.load(paths.experiment())
-    for name, made in catalogue.catalogue(experiment).items():
-        if not made.is_page:  # The page links to weights, which are not kept.
-            catalogue.make(experiment, name, made.path)
-    # The README can show no PDF.
-    catalogue.make(experiment, "sample_sheet", paths.product("sample_sheet.png"))
-    paper.build(experiment, sources, paths.product("paper.pdf"))
-
-
 def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> None:
     """The run, as its own record describes it, must be the one that the preset describes."""
 
+    # The first score is needed. The others may come later, but only as the preset has them.
+    first, *others = target.scorings(run)
+    scorings = [one for one in experiment.scorings(run) if one in (first, *others)]
+
     def protocol(of: Experiment, training: dict[str, object]) -> Fingerprint:
-        scoring = of.config.model_dump(include={"samples", "feature_precision"})
+        scoring = {
+            "samples": [of.config.samples_of(run.dataset, *one) for one in scorings],
+            "feature_precision": of.config.precision_of(run.dataset),
+            "features": first in of.scorings(run),
+        }
         data = of.config.data(run.dataset).model_dump()
         if data["source"] not in DATASETS:  # A path holds on one machine only.
             data["source"] = None
-        features = {"features": sorted(of.features(run))}
-        return Fingerprint(flat(training | scoring | data | features), {}, {})
+        return Fingerprint(flat(training | scoring | data), {}, {})
 
     settings = target.settings(run)
     recorded = protocol(experiment, records.read(experiment.paths.run(run))["settings"])
@@ -87,26 +87,39 @@ def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> No
         )
 
 
-def _skipped(experiment: Experiment, listed: set[Run]) -> dict[Run, str]:
-    skipped = {}
+def _skipped(experiment: Experiment, target: Experiment) -> dict[Run, str]:
+    skipped, listed = {}, set(target.runs())
     for step, (_, state) in status.states(experiment).items():
         if step.name not in listed:
             skipped[step.name] = "not in the preset"
         elif state not in (status.SCORED, status.DIVERGED):
             skipped[step.name] = "not scored" if state == "trained" else state
-        elif missing := [path for path in _files(experiment, step.name) if not path.exists()]:
+        elif missing := [p for p in _files(experiment, target, step.name) if not p.exists()]:
             skipped[step.name] = f"{missing[0]} is missing"
     return skipped
 
 
-def _files(experiment: Experiment, run: Run) -> list[Path]:
-    paths, extractors = experiment.paths, experiment.features(run)
-    found = [paths.record(run), paths.trace(run), paths.sheets(run), paths.summary(run.dataset)]
-    found += [paths.score(extractor, run) for extractor in extractors]
-    found.append(paths.probe(run))
-    if "classifier" in extractors:
+def _files(experiment: Experiment, target: Experiment, run: Run) -> list[Path]:
+    paths = experiment.paths
+    scorings = [one for one in experiment.scorings(run) if one in target.scorings(run)]
+    found = [paths.record(run), paths.trace(run), paths.sheets(run), paths.probe(run)]
+    found.append(paths.summary(run.dataset))
+    for scoring in scorings:
+        found += [experiment.score_file(run, scoring), paths.nearest(run, scoring.sampler)]
+    if Scoring("classifier") in scorings:
         found.append(paths.classifier_record(run.dataset))
+    if run.model in WITH_WEIGHTS and run.seed == 0 and run.dataset not in target.tuning_datasets:
+        found += [paths.weights(run), paths.training_codes(run)]
     return found
+
+
+def _drop_other_training(source: Experiment, target: Experiment, run: Run) -> None:
+    """Scores may be added to a run that is there. Those of a run that is replaced must go."""
+    old, new = target.paths.trace(run), source.paths.trace(run)
+    if old.exists() and old.read_bytes() != new.read_bytes():
+        shutil.rmtree(target.paths.run(run))
+        for scoring in target.scorings(run):
+            target.score_file(run, scoring).unlink(missing_ok=True)
 
 
 def _floors_like(experiment: Experiment, run: Run) -> set[Path]:

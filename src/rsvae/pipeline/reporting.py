@@ -85,6 +85,7 @@ def report(experiment: Experiment) -> Iterator[Step]:
     if experiment.config.reproduction:
         read.append(paths.study("distance_costs"))
     sources = (*sorted(p for p in PAPER.rglob("[!.]*") if p.is_file()), *from_rules)
+    sources += (paths.findings(),) if paths.findings().exists() else ()
     for file, function in (("paper.pdf", "build"), ("arxiv.tar.gz", "pack")):
         code = f"rsvae.report.paper:{function}"
         options = {"machine": {"sources": PAPER}, "parts": (code, *SHARED)}

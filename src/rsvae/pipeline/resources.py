@@ -28,7 +28,7 @@ class Resources:
         return int(4000 + 2 * input.size_mb) * attempt
 
     def with_features(self, job: Any, attempt: int) -> int:
-        return (4000 + self.config.samples // 10) * attempt
+        return (4000 + self.config.samples_of(job.dataset) // 10) * attempt
 
     def training_minutes(self, job: Any, input: Any, attempt: int) -> int:
         settings = self.config.settings(job.dataset, job.model)
@@ -36,10 +36,12 @@ class Resources:
         return self._minutes(passes * input.size_mb / 1500, attempt, most_hours=18)
 
     def feature_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(self.config.samples / 5000, attempt, most_hours=4)
+        return self._minutes(self.config.samples_of(job.dataset) / 5000, attempt, most_hours=4)
 
     def score_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(self.config.samples**2 / 10**9, attempt, most_hours=1)
+        return self._minutes(
+            self.config.samples_of(job.dataset) ** 2 / 10**9, attempt, most_hours=1
+        )
 
     def few_minutes(self, job: Any, attempt: int) -> int:
         return self._minutes(0, attempt, most_hours=1)

@@ -66,7 +66,9 @@ def _state(experiment: Experiment, ledger: Ledger, step: steps.Train) -> tuple[i
         if not ledger.is_outdated(step):
             if epoch := records.read(step.folder).get("diverged_epoch"):
                 return epoch, DIVERGED
-            scores = [experiment.paths.score(e, step.name) for e in experiment.features(step.name)]
+            scores = [
+                experiment.score_file(step.name, one) for one in experiment.scorings(step.name)
+            ]
             done = all(p.exists() and not ledger.is_outdated(ledger.makers[p]) for p in scores)
             return last_epoch, SCORED if done else "trained"
         reason = why_outdated(ledger, step)

@@ -109,6 +109,9 @@ class Ledger:
             return True
         return self.memory("results").of(path) == version.contents.get(path.name)
 
+    def is_in_place(self, step: Step, version: Version) -> bool:
+        return all(self.holds(path, version) for path in step.outputs.values())
+
     def _memory(self, name: str) -> Contents:
         self._memories.append(Contents(self.paths.store(f"hashes/{name}.json")))
         return self._memories[-1]

@@ -9,12 +9,12 @@ from typing import Any
 from rsvae.base import files
 from rsvae.base.fingerprints import Fingerprint
 from rsvae.base.loading import load
-from rsvae.experiment import records
-from rsvae.experiment.config import REAL_IMAGES, DataSettings
+from rsvae.experiment import author, records
+from rsvae.experiment.config import DataSettings
 from rsvae.experiment.parts import NETWORKS
-from rsvae.experiment.paths import VERSIONS, Run
+from rsvae.experiment.paths import VERSIONS, Run, sample_set
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS, SCORES
+from rsvae.experiment.scores import EXTRACTORS, SAMPLERS, SCORES, Scoring
 from rsvae.experiment.settings import Settings
 from rsvae.pipeline.step import Ledger, Step
 
@@ -59,6 +59,17 @@ class Download(Step):
             files.copy(found / path.name if found.is_dir() else found, path)
 
 
+class AuthorsFile(Download):
+    def fingerprint(self, ledger: Ledger) -> Fingerprint:
+        return Fingerprint({}, {"weights": author.download(self.machine["source"]).checksum}, {})
+
+    def make(self) -> None:
+        from rsvae.base.downloads import fetch
+
+        found = fetch(author.download(self.machine["source"]), self.machine["data_dirs"])
+        files.copy(found, self.outputs["weights"])
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Train(Step):
     name: Run
@@ -88,6 +99,8 @@ class Train(Step):
         print(files.read_json(self.inputs["summary"])["read"]["line"], file=sys.stderr)
         arrays = (np.load(self.inputs[name]) for name in ("images", "test_images"))
         options = {"overwrite": True, "record_divergence": True} | self.machine
+        if "file" in self.inputs:
+            options = {"file": self.inputs["file"]}
         load(self.function)(self.recipe, *arrays, self.folder, **options)
 
     def save(self, fingerprint: Fingerprint | None = None, paths: Any = None) -> None:
@@ -116,6 +129,14 @@ def download(experiment: Experiment) -> Iterator[Step]:
             }
             outputs = paths.extractor_files(extractor)
             yield Download("", paths.store(f"networks/{extractor}"), outputs, machine=machine)
+    borrowed = (run for run in experiment.runs() if not experiment.is_trained(run))
+    for source in dict.fromkeys(config.data(run.dataset).source for run in borrowed):
+        yield AuthorsFile(
+            "",
+            paths.store(f"networks/turinici/{source}"),
+            outputs={"weights": paths.authors_weights(source)},
+            machine={"source": source, "data_dirs": config.data_dirs},
+        )
 
 
 def classifier(experiment: Experiment) -> Iterator[Step]:
@@ -134,10 +155,13 @@ def train(experiment: Experiment) -> Iterator[Train]:
     paths = experiment.paths
     for run in experiment.runs():
         prepared = paths.data(run.dataset)
+        inputs = {name: prepared[name] for name in ("images", "test_images", "summary")}
+        if not experiment.is_trained(run):
+            inputs["file"] = paths.authors_weights(experiment.config.data(run.dataset).source)
         yield Train(
-            records.TRAIN,
+            records.WRITERS[experiment.settings(run).weights],
             paths.run(run) / VERSIONS,
-            inputs={name: prepared[name] for name in ("images", "test_images", "summary")},
+            inputs=inputs,
             outputs=paths.trained(run),
             machine=experiment.config.model_dump(include={"device", "cuda_graphs"}),
             name=run,
@@ -146,65 +170,79 @@ def train(experiment: Experiment) -> Iterator[Train]:
 
 
 def samples(experiment: Experiment) -> Iterator[Step]:
-    paths = experiment.paths
+    config, paths = experiment.config, experiment.paths
     for run in experiment.runs():
         network = experiment.settings(run).network.name
         possible = NETWORKS.values() if network == "auto" else [NETWORKS.get(network, network)]
         arrays = {role: path for role, path in paths.data(run.dataset).items() if role != "summary"}
+        settings = {"count": config.samples_of(run.dataset), "seed": run.seed, "network": network}
         yield Step(
             "rsvae.models.outputs:write_samples",
             paths.store(f"samples/{run}"),
             inputs={"weights": paths.weights(run), **arrays},
             outputs=paths.sampled(run),
-            settings={"count": experiment.config.samples, "seed": run.seed, "network": network},
+            settings=settings,
             parts=tuple(possible),
         )
+        inputs = {"weights": paths.weights(run), "training_codes": paths.training_codes(run)}
+        inputs |= {role: arrays[role] for role in ("images", "test_images")}
+        for sampler in experiment.samplers(run)[1:]:
+            yield Step(
+                "rsvae.models.outputs:write_other_samples",
+                paths.store(f"samples/{sample_set(run, sampler)}"),
+                inputs=inputs,
+                outputs=paths.drawn(run, sampler),
+                settings=settings | {"sampler": sampler},
+                parts=(*possible, SAMPLERS[sampler].code),
+            )
 
 
 def features(experiment: Experiment) -> Iterator[Step]:
     config, paths = experiment.config, experiment.paths
 
-    def step(extractor: str, dataset: str, name: Run | str, images: Path) -> Step:
+    def step(scoring: Scoring, dataset: str, name: Run | str, images: Path) -> Step:
+        extractor, sampler = scoring
         return Step(
             "rsvae.features.extraction:write_features",
-            paths.store(f"features/{extractor}/{name}"),
+            paths.store(f"features/{extractor}/{sample_set(name, sampler)}"),
             inputs={
                 "images": images,
                 "weights": paths.extractor_files(extractor, dataset)["weights"],
             },
-            outputs={"features": paths.features(extractor, name)},
+            outputs={"features": paths.features(extractor, name, sampler)},
             settings={
                 "extractor": extractor,
-                "count": config.samples,
-                "precision": config.feature_precision,
+                "count": config.samples_of(dataset, *scoring),
+                "precision": config.precision_of(dataset),
             },
             machine={"weights": paths.extractor(extractor, dataset), "device": config.device},
             parts=(EXTRACTORS[extractor].code,),
         )
 
     for dataset in experiment.datasets:
-        for extractor in experiment.extractors(dataset):
-            yield step(extractor, dataset, f"{dataset}/test", paths.data(dataset)["test_images"])
-    for run in experiment.runs() + experiment.floors():
-        real = run.model == REAL_IMAGES
-        images = paths.data(run.dataset)["images"] if real else paths.samples(run)
-        for extractor in experiment.features(run):
-            yield step(extractor, run.dataset, run, images)
+        for scoring in map(Scoring, experiment.extractors(dataset)):
+            yield step(scoring, dataset, f"{dataset}/test", paths.data(dataset)["test_images"])
+    for run in experiment.runs():
+        for scoring in experiment.scorings(run):
+            yield step(scoring, run.dataset, run, paths.samples(run, scoring.sampler))
+    for floor in experiment.floors():
+        for scoring in experiment.scorings(floor):
+            yield step(scoring, floor.dataset, floor, paths.data(floor.dataset)["images"])
 
 
 def score(experiment: Experiment) -> Iterator[Step]:
     paths = experiment.paths
     for run in experiment.runs() + experiment.floors():
-        for extractor in experiment.features(run):
+        for extractor, sampler in experiment.scorings(run):
             yield Step(
                 "rsvae.features.scoring:write_scores",
-                paths.store(f"scores/{extractor}/{run}"),
+                paths.store(f"scores/{extractor}/{sample_set(run, sampler)}"),
                 inputs={
                     "real": paths.features(extractor, f"{run.dataset}/test"),
-                    "generated": paths.features(extractor, run),
+                    "generated": paths.features(extractor, run, sampler),
                 },
-                outputs={"score": paths.score(extractor, run)},
-                parts=tuple(SCORES),
+                outputs={"score": paths.score(extractor, run, sampler)},
+                parts=tuple(entry.code for entry in SCORES),
             )
 
 

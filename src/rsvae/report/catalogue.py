@@ -25,8 +25,8 @@ class Entry:
     """MODULE:NAME in this package. It takes the experiment and, if there are `runs`, those."""
     caption: str
     reads: tuple[str, ...]
-    """Of its runs: `trace`, `sheets`, `codes`, `score` (on features that all have), or `scores`
-    (all that scores.csv holds). Or `study:NAME`, or the file of another entry."""
+    """Of its runs: `trace`, `sheets`, `nearest`, `codes`, `score` (on features that all have), or
+    `scores` (all that scores.csv holds). Or `study:NAME`, or the file of another entry."""
     runs: Callable[[Experiment], list[Run]] | None = None
     """Without it, the entry is about the whole experiment."""
     requirement: str = ""
@@ -52,7 +52,8 @@ SAMPLES = Entry(
 )
 TRACES = Entry(
     "figures.traces:by_epoch",
-    "Reconstruction error and two latent distances on the test images, by epoch.",
+    "Reconstruction error and two latent distances on the test images, by epoch. "
+    "A band spans a model's seeds.",
     ("trace",),
 )
 
@@ -76,7 +77,9 @@ def _samples_on(dataset: str) -> Entry:
 def _traces_on(dataset: str) -> Entry:
     return replace(
         TRACES,
-        runs=lambda experiment: selection.traced(experiment, experiment.in_place_of(dataset)),
+        runs=lambda experiment: selection.leading_seeds(
+            experiment, experiment.in_place_of(dataset)
+        ),
         requirement=f"the dataset {dataset} and a model with an encoder",
     )
 
@@ -122,11 +125,18 @@ ORIGINAL = {
         ("scores", "study:xi_curves", "study:statements"),
     ),
     "table1.tex": Entry(
-        "tables:table1",
+        "table1:table1",
         "Table 1 in LaTeX: our Fréchet distances beside the published FID.",
         ("score",),
         selection.in_table1,
         "a model that is scored with the first of the experiment's `features`",
+    ),
+    "rivals_table.tex": Entry(
+        "models_table:rivals_table",
+        "The models that the original lacks, beside RS, in LaTeX.",
+        ("scores",),
+        selection.beyond_table1,
+        "a model other than rs, sw, cw, the ablations and the cookbook's",
     ),
     "claims_table.tex": Entry("tables:claims_table", "The claims, in LaTeX.", ("claims.csv",)),
     "distance_table.tex": Entry(
@@ -142,6 +152,13 @@ PRODUCTS = {
         "The first samples of each model.",
         ("sheets",),
         Experiment.first_runs,
+    ),
+    "nearest.pdf": Entry(
+        "figures.sheets:nearest",
+        "Samples, each above the training image that is nearest to it.",
+        ("nearest",),
+        selection.near_training,
+        "runs that keep their nearest.npz",
     ),
     "grid.pdf": Entry(
         "figures.grid:against_settings",
@@ -172,9 +189,7 @@ PRODUCTS = {
         selection.probed,
         "a model with an encoder",
     ),
-    "traces.pdf": replace(
-        TRACES, runs=selection.encoding, requirement="a model with an encoder", only_in="study"
-    ),
+    "traces.pdf": replace(TRACES, runs=selection.all_traces, requirement="a model with an encoder"),
     "interpolations.pdf": Entry(
         "figures.sheets:interpolations",
         "Decoded straight lines between the codes of two test images.",
@@ -294,7 +309,7 @@ def for_other_datasets(experiment: Experiment) -> dict[str, Entry]:
         shown = partial(selection.leading, dataset=name)
         entries[f"samples_{name}.pdf"] = replace(SAMPLES, runs=shown)
         if name != mnist:
-            shown = partial(selection.traced, dataset=name)
+            shown = partial(selection.leading_seeds, dataset=name)
             entries[f"traces_{name}.pdf"] = replace(TRACES, runs=shown)
     return entries if experiment.config.reproduction else {}
 
@@ -336,12 +351,16 @@ def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
     if kind == "scores":
         runs = experiment.runs()  # The table is read whole.
         scored = runs + experiment.floors()
-        scores = [paths.score(name, run) for run in scored for name in experiment.features(run)]
+        scores = [
+            experiment.score_file(run, one) for run in scored for one in experiment.scorings(run)
+        ]
         others = (path(run) for run in runs for path in (paths.record, paths.trace, paths.probe))
-        return [*scores, *others, *summaries]
+        nearest = (paths.nearest(run, name) for run in runs for name in experiment.samplers(run))
+        return [*scores, *others, *nearest, *summaries]
     if kind == "score":
-        extractor = experiment.common_extractor(runs) or ""
-        return [*records, *(paths.score(extractor, run) for run in runs)]
+        by_dataset = ([run for run in runs if run.dataset == name] for name in experiment.datasets)
+        common = ((experiment.common_extractor(some) or "", some) for some in by_dataset)
+        return [*records, *(paths.score(name, run) for name, some in common for run in some)]
     if kind == "codes":
         return [*records, *map(paths.codes, runs), *summaries]
-    return [*records, *map({"trace": paths.trace, "sheets": paths.sheets}[kind], runs)]
+    return [*records, *(getattr(paths, kind)(run) for run in runs)]

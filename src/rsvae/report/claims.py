@@ -1,24 +1,27 @@
 """Each published claim beside what this experiment gives, with a verdict by a fixed rule."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rsvae.base import files
-from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.settings import Network, Settings
 from rsvae.report import original, results, wording
 from rsvae.report.intervals import Estimate
 
-REPRODUCED, DIFFERS, UNTESTED = "reproduced", "differs", "not tested at this scale"
+REPRODUCED, DIFFERS, INCONCLUSIVE = "reproduced", "differs", "inconclusive"
+UNTESTED = "not tested at this scale"
+# Only the first kind needs training.
+EXPERIMENT, CONSTANT, IDENTITY = "experiment", "constant", "identity"
 # The rules. The paper prints them from here.
 RELATIVE = 0.15  # FID and reconstruction errors
 FACTOR = 3  # Latent distances, of which only the order of magnitude is published
 CORRELATION = 0.15  # Absolute
-CONSTANT = 0.01  # Relative, for numbers that need no training
+EXACT = 0.01  # Relative, for numbers that need no training
 SOLVER = 1e-4  # Absolute, for the two sides of a statement
 
 
@@ -28,11 +31,14 @@ class Claim(NamedTuple):
     reproduced: str = ""
     verdict: str = UNTESTED
     note: str = ""
+    kind: str = EXPERIMENT
 
 
 def claims_csv(experiment: Experiment) -> str:
-    groups = (_table1, _ablations, _correlations, _coarse, _constants, _statements)
+    groups = (_equally_well, _table1, _ablations, _correlations, _coarse)
     rows = [claim for group in groups for claim in group(experiment)]
+    rows += [claim._replace(kind=CONSTANT) for claim in _constants(experiment)]
+    rows += [claim._replace(kind=IDENTITY) for claim in _statements(experiment)]
     return pd.DataFrame(rows).to_csv(index=False)
 
 
@@ -76,11 +82,12 @@ class Evidence:
         if "inception" not in self.experiment.features(self.runs[0]):
             self.shortfalls.append("no FID")
             return None
-        if config.samples != original.SAMPLES:
-            self.shortfalls.append(f"{config.samples} samples")
-        if config.feature_precision != "float32":
-            self.shortfalls.append(config.feature_precision)
-        return results.frechet(self.experiment, self.runs, "inception")
+        dataset = self.runs[0].dataset
+        if (count := config.samples_of(dataset, "inception")) != original.SAMPLES:
+            self.shortfalls.append(f"{count} samples")
+        if config.precision_of(dataset) != "float32":
+            self.shortfalls.append(config.precision_of(dataset))
+        return results.score(self.experiment, self.runs, "inception")
 
     def claim(
         self, text: str, value: str, ours: str = "", holds: bool = False, note: str = ""
@@ -88,6 +95,17 @@ class Evidence:
         verdict = UNTESTED if self.shortfalls else _verdict(holds)
         notes = [*dict.fromkeys(self.shortfalls), note, "one seed" if len(self.runs) == 1 else ""]
         return Claim(text, value, ours, verdict, "; ".join(filter(None, notes)))
+
+
+def _comparison(sides: list[Evidence], text: str, value: str, ours: str, verdict: str) -> Claim:
+    """A claim about several models, which needs the paper's protocol for each."""
+    notes = [*dict.fromkeys(note for side in sides for note in side.shortfalls)]
+    if notes:
+        verdict = UNTESTED
+    elif verdict == INCONCLUSIVE:
+        single = any(len(side.runs) == 1 for side in sides)
+        notes = ["one seed gives no interval" if single else "within the seeds’ noise"]
+    return Claim(text, value, ours, verdict, "; ".join(notes))
 
 
 def _data_shortfalls(experiment: Experiment, dataset: str) -> list[str]:
@@ -102,6 +120,26 @@ def _data_shortfalls(experiment: Experiment, dataset: str) -> list[str]:
 
 def _close(ours: float, theirs: float, tolerance: float) -> bool:
     return abs(ours - theirs) <= tolerance * theirs
+
+
+def _equally_well(experiment: Experiment) -> Iterator[Claim]:
+    """The paper's central claim: no two of the three FIDs are far apart, for their size."""
+    for dataset, printed in original.FID.items():
+        sides = [Evidence(experiment, dataset, model, original.EPOCHS) for model in printed]
+        text = f"RS, SW and CW generate about equally well on {original.DATASETS[dataset]}"
+        value = f"FID {min(printed.values())} to {max(printed.values())}"
+        fids = [fid for side in sides if (fid := side.fid()) is not None]
+        if len(fids) < len(sides):
+            yield _comparison(sides, text, value, "", UNTESTED)
+            continue
+        least, most = min(fid.mean for fid in fids), max(fid.mean for fid in fids)
+        gaps = [first.minus(second) for first, second in combinations(fids, 2)]
+        verdict = INCONCLUSIVE
+        if all(abs(gap.mean) + gap.margin <= RELATIVE * least for gap in gaps):
+            verdict = REPRODUCED
+        if any(abs(gap.mean) - gap.margin > RELATIVE * least for gap in gaps):
+            verdict = DIFFERS
+        yield _comparison(sides, text, value, f"{least:.1f} to {most:.1f}", verdict)
 
 
 def _table1(experiment: Experiment) -> Iterator[Claim]:
@@ -155,19 +193,14 @@ def _correlations(experiment: Experiment) -> Iterator[Claim]:
         evidence = Evidence(experiment, dataset, "rs", original.EPOCHS)
         text = f"Correlation of RS and {other.upper()} on {original.DATASETS[dataset]}"
         formula, exact = (
-            _mean_correlation(experiment, evidence.runs, rs, other) for rs in ("rs_paper", "rs")
+            results.mean_correlation(experiment, evidence.runs, rs, other)
+            for rs in ("rs_paper", "rs")
         )
         if formula is None or exact is None:
             yield evidence.claim(text, str(value))
             continue
         holds = abs(formula.mean - value) <= CORRELATION
         yield evidence.claim(text, str(value), formula.text(2), holds, f"exact: {exact.mean:.2f}")
-
-
-def _mean_correlation(experiment: Experiment, runs: list[Run], *columns: str) -> Estimate | None:
-    each = [results.correlation(results.trace(experiment, run), *columns) for run in runs]
-    known = [r for r in each if r is not None and np.isfinite(r)]
-    return Estimate.of(known) if known else None
 
 
 def _coarse(experiment: Experiment) -> Iterator[Claim]:
@@ -178,15 +211,12 @@ def _coarse(experiment: Experiment) -> Iterator[Claim]:
         ]
         text = f"MNIST: equation 30 against 20, by {measure}"
         coarse, paper = map(Evidence.fid if measure == "FID" else Evidence.last_distance, both)
-        both[0].shortfalls += both[1].shortfalls
         if coarse is None or paper is None:
-            yield both[0].claim(text, "higher")
+            yield _comparison(both, text, "higher", "", UNTESTED)
             continue
-        ours = f"{coarse.text(decimals)} against {paper.text(decimals)}"
-        overlap = abs(coarse.mean - paper.mean) <= coarse.margin + paper.margin < np.inf
-        if overlap:
-            both[0].shortfalls.append("the seeds' intervals overlap")
-        yield both[0].claim(text, "higher", ours, coarse.mean > paper.mean)
+        ours, gap = f"{coarse.text(decimals)} against {paper.text(decimals)}", coarse.minus(paper)
+        verdict = _verdict(gap.mean > 0) if abs(gap.mean) > gap.margin else INCONCLUSIVE
+        yield _comparison(both, text, "higher", ours, verdict)
 
 
 def _constants(experiment: Experiment) -> Iterator[Claim]:
@@ -195,7 +225,7 @@ def _constants(experiment: Experiment) -> Iterator[Claim]:
         claim = Claim(text, f"{value:.2f}", note="; ".join(_data_shortfalls(experiment, dataset)))
         if name := experiment.in_place_of(dataset):
             ours = files.read_json(experiment.paths.summary(name))["random_image_error"]
-            verdict = UNTESTED if claim.note else _verdict(_close(ours, value, CONSTANT))
+            verdict = UNTESTED if claim.note else _verdict(_close(ours, value, EXACT))
             claim = claim._replace(reproduced=f"{ours:.2f}", verdict=verdict)
         yield claim
     curves = results.study(experiment, "xi_curves")
@@ -204,7 +234,7 @@ def _constants(experiment: Experiment) -> Iterator[Claim]:
         ours = float(np.trapezoid(curve.exact0 * curve.density, curve.a))
         text = f"Mean distance of a normal point to N(0, I), N = {dim}"
         note = f"twice that is {2 * ours:.2f}"
-        yield Claim(text, str(value), f"{ours:.3f}", _verdict(_close(ours, value, CONSTANT)), note)
+        yield Claim(text, str(value), f"{ours:.3f}", _verdict(_close(ours, value, EXACT)), note)
 
 
 def _statements(experiment: Experiment) -> Iterator[Claim]:
@@ -222,7 +252,7 @@ def _statements(experiment: Experiment) -> Iterator[Claim]:
 
     rows = table["relaxation"]
     share = rows.left / rows.right
-    rises = (rows.left.diff().dropna() >= -SOLVER).all() and _close(share.iloc[-1], 1, CONSTANT)
+    rises = (rows.left.diff().dropna() >= -SOLVER).all() and _close(share.iloc[-1], 1, EXACT)
     holds = rises and (rows.left <= rows.right + SOLVER).all()
     ours, note = (
         f"{share.iloc[0]:.3f} to {share.iloc[-1]:.3f}",

@@ -13,6 +13,7 @@ class Estimate:
     mean: float
     margin: float
     """Half the width of Student's 95% interval. With one seed it is infinite."""
+    count: int = 1
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Estimate":
@@ -20,15 +21,31 @@ class Estimate:
         values = [value for value in values if not math.isnan(value)]
         count = len(values)
         if count < 2:
-            return cls(values[0] if values else math.nan, math.inf)
+            return cls(values[0] if values else math.nan, math.inf, count)
         error = statistics.stdev(values) / math.sqrt(count)
-        return cls(statistics.fmean(values), float(stdtrit(count - 1, 0.975)) * error)
+        return cls(statistics.fmean(values), _quantile(count - 1) * error, count)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """With Welch's interval, which takes the two spreads as unrelated."""
+        difference, both = self.mean - other.mean, (self, other)
+        if math.isinf(self.margin + other.margin):
+            return Estimate(difference, math.inf)
+        variances = [(one.margin / _quantile(one.count - 1)) ** 2 for one in both]
+        if not any(variances):
+            return Estimate(difference, 0.0)
+        shares = (v**2 / (one.count - 1) for v, one in zip(variances, both, strict=True))
+        freedom = sum(variances) ** 2 / sum(shares)
+        return Estimate(difference, _quantile(freedom) * math.sqrt(sum(variances)))
 
     def text(self, decimals: int) -> str:
         if math.isnan(self.mean):
             return "diverged"
         margin = f" ± {self.margin:.{decimals}f}" if math.isfinite(self.margin) else ""
         return f"{self.mean:z.{decimals}f}{margin}".replace("-", "−")
+
+
+def _quantile(freedom: float) -> float:
+    return float(stdtrit(freedom, 0.975))
 
 
 def winner(estimates: Mapping[str, Estimate], *, lowest: bool = True) -> str | None:

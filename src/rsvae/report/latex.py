@@ -38,10 +38,6 @@ def heading(text: str, columns: int) -> str:
     return rf"\addlinespace {cell} \\*"
 
 
-def on_one_page(rows: Sequence[str]) -> list[str]:
-    return [*(f"{text}*" for text in rows[:-1]), *rows[-1:]]
-
-
 def wrapping(share: float) -> str:
     """A column of text that takes that share of the line's width. Its cells are `ragged`."""
     return rf"p{{\dimexpr{share}\linewidth-2\tabcolsep}}"

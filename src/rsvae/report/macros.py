@@ -1,21 +1,34 @@
 """macros.tex: a LaTeX macro for every fact about the experiment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
 
 from rsvae.base import files
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS, frechet_label
+from rsvae.experiment.scores import EXTRACTORS, SAMPLERS, score_label
 from rsvae.report import claims, original, results
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
 from rsvae.report.wording import counted, listed
 
+VERBS = {
+    claims.REPRODUCED: ("is reproduced", "are reproduced"),
+    claims.DIFFERS: ("differs", "differ"),
+    claims.INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    claims.UNTESTED: ("is not tested at this scale", "are not tested at this scale"),
+}
 
-def definitions(experiment: Experiment, numbers: Mapping[str, str]) -> str:
-    """`numbers` are the texts that \\resultnumber gives."""
+
+def definitions(experiment: Experiment, numbers: Mapping[str, str], shown: Iterable[str]) -> str:
+    """`numbers` are the texts of \\resultnumber, and `shown` the files of figures and tables."""
     lines = [rf"\newcommand{{\{name}}}{{{text}}}" for name, text in macros(experiment).items()]
     lines += [rf"\setresultnumber{{{name}}}{{{escape(text)}}}" for name, text in numbers.items()]
+    # arXiv finds the files that a paper uses by their literal paths, and deletes the others.
+    for file in shown:
+        command = "input" if file.endswith(".tex") else "includegraphics"
+        lines.append(rf"\setresultfile{{{file}}}{{\{command}{{{file}}}}}")
     return "\n".join([*lines, ""])
 
 
@@ -29,6 +42,11 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
     seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
     reported = experiment.reported.datasets
     real_counts = sorted({results.real_count(experiment, name) for name in reported})
+    sample_counts = sorted({results.sample_count(experiment, name) for name in reported})
+    fewer = [
+        f"{count:,} for {(EXTRACTORS[name] if name in EXTRACTORS else SAMPLERS[name]).label}"
+        for name, count in config.fewer_samples.items()
+    ]
     diverged = [
         f"{experiment.model_label(run.model)} on {experiment.dataset_label(run.dataset)} "
         f"(seed {run.seed}, epoch {epoch})"
@@ -44,20 +62,22 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
         IfOneSeed=seeds == {1},
         IfFloors=experiment.floors(),
         IfDiverged=diverged,
+        IfFewerSamples=fewer,
     )
     words = _words(
         PaperTitle=config.title or config.experiment,
         ExperimentName=config.experiment,
-        RunCount=counted(len(runs), "run"),
+        RunCount=counted(sum(map(experiment.is_trained, runs)), "run"),
         DatasetList=listed(map(experiment.dataset_label, experiment.datasets)),
         EpochList=listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
         SeedList=listed(sorted({run.seed for run in runs}), "or"),
-        SampleCount=f"{config.samples:,}",
+        SampleCount=listed((f"{count:,}" for count in sample_counts), "or"),
         RealCount=listed((f"{count:,}" for count in real_counts), "or"),
         DeviceList=listed(sorted({_device(experiment, run) for run in runs})),
-        ScoreName=frechet_label(config.features[0]),
+        ScoreName=score_label(config.features[0]),
         FeatureList=listed(EXTRACTORS[extractor].label for extractor in extractors),
-        FeaturePrecision=config.feature_precision,
+        FeaturePrecision=listed(sorted({*map(config.precision_of, reported)}), "or"),
+        FewerSamplesList=listed(fewer or [""]),
         DivergedList=listed(diverged or [""]),
     )
     return {
@@ -69,29 +89,22 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
 
 
 def _of_reproduction(experiment: Experiment) -> dict[str, str]:
-    config = experiment.config
-    verdicts = results.claims(experiment).verdict.value_counts()
+    table = results.claims(experiment)
+    trained = table.kind == claims.EXPERIMENT
     costs = results.study(experiment, "distance_costs").iloc[0]
-    tuned = experiment.reported.first_runs(None, "rs_tuned")
-    sources = dict.fromkeys(config.data(run.dataset).source for run in tuned)
-    best = [
-        f"{original.BEST_FID[name]:.0f} on {original.DATASETS[name]}"
-        for name in sources
-        if name in original.BEST_FID
-    ]
+    runs = experiment.reported.first_runs()
+    models = {run.model for run in runs}
     words = _words(
         PublishedEpochs=original.EPOCHS,
         PublishedSamples=f"{original.SAMPLES:,}",
-        TunedLabel=experiment.model_label("rs_tuned") if tuned else "",
-        BestPublished=listed(best or [""]),
-        ClaimCount=verdicts.sum(),
-        ReproducedCount=verdicts.get(claims.REPRODUCED, 0),
-        DiffersCount=verdicts.get(claims.DIFFERS, 0),
-        UntestedCount=verdicts.get(claims.UNTESTED, 0),
+        ClaimCount=trained.sum(),
+        ClaimVerdicts=_verdicts(table.verdict[trained]),
+        CheckCount=(~trained).sum(),
+        CheckVerdicts=_verdicts(table.verdict[~trained]),
         RelativeTolerance=f"{claims.RELATIVE:.0%}",
         FactorTolerance=claims.FACTOR,
         CorrelationTolerance=claims.CORRELATION,
-        ConstantTolerance=f"{claims.CONSTANT:.0%}",
+        ConstantTolerance=f"{claims.EXACT:.0%}",
         SolverTolerance=claims.SOLVER,
         PublishedOffset=original.OFFSET,
         CostPoints=costs.points,
@@ -107,8 +120,23 @@ def _of_reproduction(experiment: Experiment) -> dict[str, str]:
         for kind in ("samples", "traces")
         if f"{kind}_{name}" in products
     ]
-    facts = _facts(IfTuned=tuned, IfBestPublished=best)
+    facts = _facts(
+        IfTuned="rs_tuned" in models,
+        IfImageTerm=any(experiment.settings(run).image_penalty != "none" for run in runs),
+        IfAuthorsWeights=not all(map(experiment.is_trained, runs)),
+    )
     return words | facts | {"OtherDatasetFigures": "".join(others)}
+
+
+def _verdicts(verdicts: pd.Series) -> str:
+    """As in "9 are reproduced and 1 differs"."""
+    counts = verdicts.value_counts()
+    told = (
+        f"{counts[verdict]} {one if counts[verdict] == 1 else several}"
+        for verdict, (one, several) in VERBS.items()
+        if verdict in counts
+    )
+    return listed(told)
 
 
 def _words(**texts: object) -> dict[str, str]:

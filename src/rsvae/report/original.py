@@ -3,6 +3,8 @@
 from typing import Any
 
 DATASETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+# The columns of table 1.
+RIVALS = ("rs", "sw", "cw")
 ABLATIONS = ("reconstruction_only", "latent_only")
 # With the RS run of their length that the reference puts beside them.
 COOKBOOK = ("rs_short", "wae_gan", "wae_mmd", "aae", "vae", "avb", "gan", "wgan")
@@ -25,8 +27,6 @@ EARLIER_FID = {
     "fashion_mnist": {"sw": "62–74", "cw": "57"},
     "cifar10": {"sw": "120–142", "cw": "120"},
 }
-# Of CW in github.com/gmum/cwae-pytorch, against the training and test images together.
-BEST_FID = {"mnist": 24.22, "fashion_mnist": 50.35}
 # The distance that RS is plotted against, and their correlation.
 CORRELATION = {"mnist": ("sw", 0.64), "fashion_mnist": ("cw", 0.83), "cifar10": ("sw", 0.67)}
 RANDOM_IMAGE_ERROR = {"mnist": 105.70, "fashion_mnist": 135.84, "cifar10": 379.50}

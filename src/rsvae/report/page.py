@@ -15,7 +15,7 @@ from rsvae.base.pixels import Pixels
 from rsvae.data import export
 from rsvae.experiment import differences, grids
 from rsvae.experiment.config import REAL_IMAGES
-from rsvae.experiment.paths import PAPER, Run
+from rsvae.experiment.paths import PAPER, RECORD, TRACE, WEIGHTS, Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import METRICS
 from rsvae.report import needs, results, wording
@@ -61,6 +61,7 @@ def index(experiment: Experiment) -> str:
         tables=[path.relative_to(root) for path in tables],
         scores={name: _summary(experiment, name, scores) for name in experiment.datasets},
         claims=results.claims(experiment) if experiment.config.reproduction else None,
+        kept={run: _kept_files(experiment, run) for run in experiment.runs()},
         cards={run: _card(experiment, run) for run in experiment.runs()},
     )
 
@@ -103,6 +104,7 @@ def _summary(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict
         "settings": [*map(grids.setting_label, keys), "Epochs", "Seeds"],
         "metrics": {name: METRICS[name] for name in metrics},
         "rows": rows.values(),
+        "samples": results.sample_count(experiment, dataset),
         "real": results.real_count(experiment, dataset),
     }
 
@@ -111,6 +113,14 @@ def _decimals(largest: float) -> int:
     if largest >= 10:
         return 1
     return 4 if largest < 0.1 else 3
+
+
+def _kept_files(experiment: Experiment, run: Run) -> list[str]:
+    return [
+        name
+        for name in (TRACE, RECORD, WEIGHTS)
+        if experiment.has(experiment.paths.run(run) / name)
+    ]
 
 
 def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
@@ -122,6 +132,7 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
         pairs = export.paired(sheets["originals"], sheets["reconstructions"])
         pictures["test images and their reconstructions"] = _sheet_url(pairs[:16])
     curves = {name: trace[column] for column, name in TRACED.items() if trace[column].notna().all()}
+    curves = curves if experiment.is_trained(run) else {}
     lines = {
         name: (_polyline(curve), curve.iloc[0], curve.iloc[-1]) for name, curve in curves.items()
     }

@@ -1,6 +1,7 @@
 """The paper: its sources, what they name and the macros, gathered and compiled."""
 
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -11,10 +12,11 @@ from rsvae.base import files
 from rsvae.base.errors import InputError
 from rsvae.experiment.paths import Paths
 from rsvae.experiment.runs import Experiment
-from rsvae.report import macros, needs, tables
+from rsvae.report import findings, macros, needs, tables
 from rsvae.report.catalogue import catalogue
 
 LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
+SHOWN = re.compile(r"figures/[^{}%#\\]+\.(pdf|png|jpe?g)|tables/[^{}%#\\]+\.tex")
 
 
 def build(experiment: Experiment, sources: Path, out: Path) -> None:
@@ -56,4 +58,14 @@ def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     for name in needs.PROTOCOL_TABLES:
         if text := getattr(tables, name)(experiment):
             files.write(Paths(folder).product(f"{name}.tex"), text)
-    files.write(folder / "macros.tex", macros.definitions(experiment, numbers))
+    if experiment.config.reproduction:
+        files.write(Paths(folder).findings(), findings.text(experiment))
+        numbers |= findings.numbers(experiment)
+    files.write(folder / "macros.tex", macros.definitions(experiment, numbers, _shown(folder)))
+
+
+def _shown(folder: Path) -> list[str]:
+    """The figures and tables, the user's drawings too, whose names LaTeX can take as they are."""
+    found = (path for kind in ("figures", "tables") for path in (folder / kind).rglob("*"))
+    names = (path.relative_to(folder).as_posix() for path in found)
+    return sorted(name for name in names if SHOWN.fullmatch(name))

@@ -1,5 +1,6 @@
 """The result files as tables, and the statistics that are read from traces."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from rsvae.experiment import differences
 from rsvae.experiment.config import REAL_IMAGES
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import OFFICIAL_INCEPTION, metric_name
+from rsvae.experiment.scores import OFFICIAL_INCEPTION, PRIOR, metric_name, of_sampler
 from rsvae.report import original
 from rsvae.report.intervals import Estimate
 
@@ -68,9 +69,18 @@ def claims(experiment: Experiment) -> pd.DataFrame:
     return pd.read_csv(experiment.paths.product("claims.csv"), dtype=str, keep_default_na=False)
 
 
-def frechet(experiment: Experiment, runs: list[Run], extractor: str) -> Estimate:
+def nearest(experiment: Experiment, run: Run, sampler: str = PRIOR) -> dict[str, NDArray[Any]]:
+    """Empty for a diverged run, and for one that version 0.1 sampled."""
+    if diverged_epoch(experiment, run) or not experiment.paths.nearest(run, sampler).exists():
+        return {}
+    with np.load(experiment.paths.nearest(run, sampler)) as arrays:
+        return dict(arrays)
+
+
+def score(experiment: Experiment, runs: list[Run], extractor: str, name: str = "fd") -> Estimate:
+    """Of the samples from N(0, I)."""
     paths = (experiment.paths.score(extractor, run) for run in finished(experiment, runs))
-    return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, "fd")] for p in paths)
+    return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, name)] for p in paths)
 
 
 def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
@@ -89,16 +99,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
         if epoch := diverged_epoch(experiment, run):
             rows.append(cell | {"samples": 0, "metric": "diverged_epoch", "value": epoch})
             continue
-        for extractor in experiment.features(run):
-            record = files.read_json(experiment.paths.score(extractor, run))
-            origin = {
-                "feature_weights": record["features"]["weights_sha256"],
-                "feature_precision": record["features"]["precision"],
-                "real_images": record["real_images"],
-            }
-            for metric, value in record["scores"].items():
-                score = {"samples": record["samples"], "metric": metric, "value": value}
-                rows.append(cell | score | origin)
+        rows += (cell | measure for measure in _of_samples(experiment, run))
         if trained and not np.isnan(error := final(experiment, [run], "reconstruction").mean):
             tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
             rows.append(cell | {"samples": tested, "metric": "test_error", "value": error})
@@ -116,6 +117,23 @@ def scores(experiment: Experiment) -> pd.DataFrame:
         if all(type(row.get(name, 0)) is int for row in rows)
     ]
     return table.astype(dict.fromkeys(whole, "Int64"))
+
+
+def _of_samples(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
+    for scoring in experiment.scorings(run):
+        record = files.read_json(experiment.score_file(run, scoring))
+        origin = {
+            "samples": record["samples"],
+            "feature_weights": record["features"]["weights_sha256"],
+            "feature_precision": record["features"]["precision"],
+            "real_images": record["real_images"],
+        }
+        for metric, value in record["scores"].items():
+            yield origin | {"metric": of_sampler(scoring.sampler, metric), "value": value}
+    for sampler in experiment.samplers(run) if run.model != REAL_IMAGES else []:
+        if found := nearest(experiment, run, sampler):
+            metric, value = of_sampler(sampler, "memorisation"), float(found["memorisation"])
+            yield {"samples": int(found["count"]), "metric": metric, "value": value}
 
 
 def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
@@ -144,6 +162,13 @@ def correlation(whole: pd.DataFrame, first: str, second: str) -> float | None:
     """Pearson's r over the settled epochs."""
     part = settled(whole)
     return float(part[first].corr(part[second])) if len(part) >= LEAST_SETTLED else None
+
+
+def mean_correlation(experiment: Experiment, runs: list[Run], *columns: str) -> Estimate | None:
+    """Of each seed's own correlation."""
+    each = [correlation(trace(experiment, run), *columns) for run in finished(experiment, runs)]
+    known = [r for r in each if r is not None and np.isfinite(r)]
+    return Estimate.of(known) if known else None
 
 
 def oscillation(whole: pd.DataFrame, column: str) -> float | None:
@@ -183,7 +208,12 @@ def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
     )
 
 
+def sample_count(experiment: Experiment, dataset: str) -> int:
+    """For the dataset's first feature network."""
+    return experiment.config.samples_of(dataset, experiment.extractors(dataset)[0])
+
+
 def real_count(experiment: Experiment, dataset: str) -> int:
-    """The test images that a dataset's samples are compared with."""
+    """The test images that those samples are compared with."""
     tested: int = files.read_json(experiment.paths.summary(dataset))["test_images"]
-    return min(experiment.config.samples, tested)
+    return min(sample_count(experiment, dataset), tested)

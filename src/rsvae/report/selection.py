@@ -7,8 +7,9 @@ from rsvae.report import original
 
 
 def compared(experiment: Experiment, dataset: str, *, first_only: bool = False) -> list[Run]:
-    """The rivals of table 1, RS first: all but the cookbook's and RS at another λ or cut short."""
+    """RS and its rivals: all but the cookbook's, the author's, and RS at another λ or cut short."""
     runs = experiment.first_runs(dataset) if first_only else experiment.runs(dataset)
+    runs = [*filter(experiment.is_trained, runs)]
     apart = {*original.COOKBOOK, *original.ABLATIONS}
     chosen = [run for run in runs if run.model not in apart and not _repeats_rs(experiment, run)]
     return sorted(chosen or runs, key=lambda run: run.model != "rs")
@@ -25,8 +26,21 @@ def leading(experiment: Experiment, dataset: str | None) -> list[Run]:
     return (traced(experiment, dataset) or experiment.first_runs(dataset))[:1] if dataset else []
 
 
+def leading_seeds(experiment: Experiment, dataset: str | None) -> list[Run]:
+    """Every seed of the first model that has traces."""
+    firsts = traced(experiment, dataset)[:1]
+    return [run for first in firsts for run in experiment.runs(dataset, first.model)]
+
+
 def leading_traces(experiment: Experiment) -> list[Run]:
-    return [run for dataset in experiment.datasets for run in traced(experiment, dataset)[:1]]
+    return [run for dataset in experiment.datasets for run in leading_seeds(experiment, dataset)]
+
+
+def all_traces(experiment: Experiment) -> list[Run]:
+    """The reproduction has too many models for one panel, so it shows the rivals alone."""
+    if not experiment.config.reproduction:
+        return encoding(experiment)
+    return [run for dataset in experiment.datasets for run in traced(experiment, dataset)]
 
 
 def on_one_dataset(experiment: Experiment, least: int, *models: str) -> list[Run]:
@@ -60,13 +74,40 @@ def swept(experiment: Experiment) -> list[Run]:
 
 
 def in_table1(experiment: Experiment) -> list[Run]:
-    runs = [run for dataset in experiment.datasets for run in compared(experiment, dataset)]
-    return experiment.scored_with(experiment.config.features[0], runs)
+    """The paper's three models or, with none of them, what takes their place. Then the author's."""
+    runs = _scored(experiment, _all_compared(experiment))
+    runs = [run for run in runs if run.model in original.RIVALS] or runs
+    borrowed = [run for run in experiment.runs() if not experiment.is_trained(run)]
+    return runs and runs + _scored(experiment, borrowed)
+
+
+def beyond_table1(experiment: Experiment) -> list[Run]:
+    """The other rivals of RS, after RS itself."""
+    runs = _scored(experiment, _all_compared(experiment))
+    datasets = {run.dataset for run in runs if run.model not in original.RIVALS}
+    return [r for r in runs if r.dataset in datasets and r.model not in original.RIVALS[1:]]
+
+
+def near_training(experiment: Experiment) -> list[Run]:
+    """In the reproduction, only the leading model and those with a term on the images."""
+    runs = [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]
+    if not experiment.config.reproduction:
+        return runs
+    firsts = {run for dataset in experiment.datasets for run in leading(experiment, dataset)}
+    return [r for r in runs if r in firsts or experiment.settings(r).image_penalty != "none"]
 
 
 def tuned(experiment: Experiment) -> list[Run]:
-    runs = [run for dataset in experiment.tuning_datasets for run in experiment.runs(dataset)]
-    return runs if experiment.common_extractor(runs) else []
+    each = map(experiment.runs, experiment.tuning_datasets)
+    return [run for runs in each if experiment.common_extractor(runs) for run in runs]
+
+
+def _all_compared(experiment: Experiment) -> list[Run]:
+    return [run for dataset in experiment.datasets for run in compared(experiment, dataset)]
+
+
+def _scored(experiment: Experiment, runs: list[Run]) -> list[Run]:
+    return experiment.scored_with(experiment.config.features[0], runs)
 
 
 def _repeats_rs(experiment: Experiment, run: Run) -> bool:

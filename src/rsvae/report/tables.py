@@ -1,61 +1,42 @@
 """scores.csv, and the tables of the paper."""
 
-from itertools import groupby
+import numpy as np
 
 from rsvae.base import files
 from rsvae.experiment import differences, grids
 from rsvae.experiment.parts import OBJECTIVES
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import frechet_label
 from rsvae.experiment.settings import Settings
-from rsvae.report import latex, original, results, wording
-from rsvae.report.intervals import winner
+from rsvae.report import latex, original, phrases, results, wording
 from rsvae.report.latex import escape
 
 # A reader wants these even where they have their defaults.
 MAIN_SETTINGS = ("penalty", "cost", "weight", "batch_size", "learning_rate", "epochs")
+KINDS = {
+    "experiment": "The paper's experiments",
+    "constant": "Its constants, which need no training",
+    "identity": "The cookbook's identities, on problems that are solved exactly",
+}
 
 
 def scores_csv(experiment: Experiment) -> str:
     return results.scores(experiment).to_csv(index=False)
 
 
-def table1(experiment: Experiment, runs: list[Run]) -> str:
-    """The Fréchet distance of each latent distance's model and, if it is FID, the published one."""
-    extractor, rows = experiment.config.features[0], []
-    header = ["Model", "Epochs", "Seeds", frechet_label(extractor)]
-    if extractor == "inception":
-        header += ["Published", "Tabor et al."]
-    for dataset, of_dataset in groupby(runs, lambda run: run.dataset):
-        cells = {model: list(cell) for model, cell in groupby(of_dataset, lambda run: run.model)}
-        estimates = {m: results.frechet(experiment, cell, extractor) for m, cell in cells.items()}
-        entry = experiment.config.dataset_settings[dataset]
-        source, title = entry.stands_for or entry.source, experiment.dataset_label(dataset)
-        if entry.stands_for and extractor == "inception":
-            title += f", in place of {original.DATASETS[source]}"
-        rows.append(latex.heading(title, len(header)))
-        for model, cell in cells.items():
-            ours = latex.estimate(estimates[model], 1, bold=model == winner(estimates))
-            printed = (original.FID, original.EARLIER_FID)
-            theirs = (escape(str(values.get(source, {}).get(model, ""))) for values in printed)
-            counts = str(experiment.settings(cell[0]).epochs), wording.seeds(experiment, cell)
-            row = [escape(experiment.model_label(model)), *counts, ours, *theirs]
-            rows.append(latex.row(*row[: len(header)]))
-    return latex.table("l" + "r" * (len(header) - 1), header, rows)
-
-
 def claims_table(experiment: Experiment) -> str:
-    claims = results.claims(experiment)
-    rows = [
-        latex.row(*(latex.ragged(escape(text)) for text in claim))
-        for claim in claims.itertuples(index=False)
-    ]
-    columns = "".join(map(latex.wrapping, (0.35, 0.115, 0.145, 0.18, 0.22)))
-    return latex.table(columns, [name.capitalize() for name in claims.columns], rows)
+    claims, rows = results.claims(experiment), []
+    header = [name.capitalize() for name in claims.columns.drop("kind")]
+    for kind, block in claims.groupby("kind", sort=False):
+        rows.append(latex.heading(KINDS[str(kind)], len(header)))
+        for claim in block.drop(columns="kind").itertuples(index=False):
+            texts = (text.removesuffix(" at this scale") for text in claim)
+            rows.append(latex.row(*(latex.ragged(escape(text)) for text in texts)))
+    return latex.table("".join(map(latex.wrapping, (0.36, 0.125, 0.14, 0.11, 0.265))), header, rows)
 
 
 def distance_table(experiment: Experiment) -> str:
+    """A distance is left out of a block in which it is zero throughout."""
     costs = results.study(experiment, "distance_costs")
     quantities = [
         ("bias", "Mean error of the approximation on N(0, I)", "z.4f"),
@@ -65,11 +46,12 @@ def distance_table(experiment: Experiment) -> str:
     ]
     dimensions, rows = costs.dim.unique(), []
     for column, title, form in quantities:
-        block = []
+        rows.append(latex.heading(title, 1 + len(dimensions)))
         for name, values in costs.dropna(subset=column).groupby("distance", sort=False)[column]:
-            cells = (escape(format(value, form).replace("-", "−")) for value in values)
-            block.append(latex.row(escape(original.DISTANCES[str(name)]), *cells))
-        rows += [latex.heading(title, 1 + len(dimensions)), *latex.on_one_page(block)]
+            cells = [format(value, form) for value in values]
+            if any(map(float, cells)):
+                texts = (original.DISTANCES[str(name)], *(c.replace("-", "−") for c in cells))
+                rows.append(latex.row(*map(escape, texts)))
     header = ["Dimension $N$", *map(str, dimensions)]
     return latex.table("l" + "r" * len(dimensions), header, rows)
 
@@ -100,20 +82,15 @@ def protocol_table(experiment: Experiment) -> str:
     """The settings that each model was trained with. Where its runs differ, all values."""
     experiment, rows = experiment.reported, []
     for model, runs in _by_method(experiment).items():
+        if not experiment.is_trained(runs[0]):
+            continue
         each = [_protocol(experiment.settings(run)) for run in runs]
-        cells = (", ".join(dict.fromkeys(values)) for values in zip(*each, strict=True))
-        rows.append(latex.row(*map(escape, (experiment.model_label(model), *cells))))
-    header = [
-        "Model",
-        "Penalty or objective",
-        "Cost",
-        "Encoder",
-        r"$\lambda$",
-        "Batch",
-        "Rate",
-        "Epochs",
-    ]
-    return latex.table("llllrrrr", header, rows)
+        term, *numbers, others = (dict.fromkeys(values) for values in zip(*each, strict=True))
+        words = (latex.ragged(escape("; ".join(filter(None, texts)))) for texts in (term, others))
+        cells = (escape(", ".join(values)) for values in numbers)
+        rows.append(latex.row(escape(experiment.model_label(model)), next(words), *cells, *words))
+    header = ["Model", "Penalty or objective", r"$\lambda$", "Batch", "Rate", "Epochs", "Besides"]
+    return latex.table(f"l{latex.wrapping(0.2)}rrrr{latex.wrapping(0.33)}", header, rows)
 
 
 def settings_table(experiment: Experiment) -> str:
@@ -147,18 +124,15 @@ def _by_method(experiment: Experiment) -> dict[str, list[Run]]:
 
 
 def _protocol(settings: Settings) -> tuple[str, ...]:
-    entry, defaults = OBJECTIVES[settings.objective], settings.defaults()
-    chosen = settings.penalty.options.items()
-    options = [f"{key}={value}" for key, value in chosen if value != defaults.get(f"penalty.{key}")]
-    penalty, cost = map(grids.spelt, (settings.penalty.name, settings.cost.name))
+    """The last cell has all else that is not the paper's."""
+    shown = ("objective", "penalty", "weight", "batch_size", "learning_rate", "epochs")
     return (
-        " ".join([penalty, *options]) if entry.has_penalty else settings.objective,
-        cost if settings.cost_weight and settings.encoder != "none" else "none",
-        settings.encoder,
-        f"{settings.weight:g}" if entry.has_weight else "",
+        phrases.of_term(settings),
+        f"{settings.weight:g}" if OBJECTIVES[settings.objective].has_weight else "",
         str(settings.batch_size),
-        f"{settings.learning_rate:g}" + (" decaying" if settings.schedule == "cosine" else ""),
-        f"{settings.epochs} averaged" if settings.average else str(settings.epochs),
+        np.format_float_positional(settings.learning_rate),
+        str(settings.epochs),
+        ", ".join(phrases.of_changes(Settings(), settings, (*shown, "network", "latent_dim"))),
     )
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
+import pandas as pd
+
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
+from rsvae.experiment.scores import EXTRACTORS
 from rsvae.report import results
 
 
@@ -31,3 +34,23 @@ def seeds(experiment: Experiment, runs: list[Run]) -> str:
 def run_label(experiment: Experiment, run: Run) -> str:
     label = experiment.model_label(run.model)
     return f"{label} (diverged)" if results.diverged_epoch(experiment, run) else label
+
+
+def features(extractor: str, names: str = "FID, KID") -> str:
+    """As in "Inception features (FID, KID)"."""
+    label = f"{EXTRACTORS[extractor].label} features"
+    return f"{label} ({names})" if extractor == "inception" else label
+
+
+def decimals(scores: pd.DataFrame, metric: str) -> int:
+    """For a column that shows these rows of scores.csv."""
+    kind = metric.removesuffix("_se").rpartition("_")[2]
+    if kind in ("kd", "kid"):
+        values = scores[scores.metric == metric.removesuffix("_se")].value
+        return kd_decimals(values) + metric.endswith("_se")
+    return 1 if kind in ("fd", "fid", "error") else 2
+
+
+def kd_decimals(values: Iterable[float]) -> int:
+    """KID is some hundredths, and the same distance on other features may be hundreds."""
+    return 0 if any(value > 10 for value in values) else 3

@@ -51,15 +51,7 @@ def train(
         for left_by_a_kill in run.rglob(f"{files.PARTIAL}*"):
             left_by_a_kill.unlink()
         key = checkpoints.register(run, settings, fingerprint)
-        record = {
-            "format_version": records.FORMAT_VERSION,
-            "key": key,
-            "settings": settings.model_dump(),
-            "latent_dim": training.learner.kept.latent_dim,
-            "image_shape": images.shape[1:],
-            "train_images": len(images),
-            "data_sha256": data_sha256,
-        }
+        record = described(training, key, data_sha256)
         try:
             record |= train_with_checkpoints(training, run, key, checkpoint_seconds, require_lease)
             if not traces.is_traced(training.epoch):
@@ -69,7 +61,7 @@ def train(
                 raise
             record |= provenance(training) | {"diverged_epoch": divergence.epoch}
         require_lease()
-        _write_results(training, run, record | {"code": code})
+        write_results(training, run, record | {"code": code})
 
 
 @contextmanager
@@ -119,7 +111,20 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
     return False
 
 
-def _write_results(training: Training, run: Path, record: records.Record) -> None:
+def described(training: Training, key: str, data_sha256: str) -> records.Record:
+    """What run.json says of the settings and the images."""
+    return {
+        "format_version": records.FORMAT_VERSION,
+        "key": key,
+        "settings": training.settings.model_dump(),
+        "latent_dim": training.learner.kept.latent_dim,
+        "image_shape": tuple(training.images.shape[1:]),
+        "train_images": len(training.images),
+        "data_sha256": data_sha256,
+    }
+
+
+def write_results(training: Training, run: Path, record: records.Record) -> None:
     table = io.StringIO()
     writer = csv.DictWriter(table, traces.COLUMNS, lineterminator="\n")
     writer.writeheader()

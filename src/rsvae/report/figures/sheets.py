@@ -41,6 +41,25 @@ def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
     return _strips(experiment, runs, "interpolations")
 
 
+def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Samples above their nearest training images: each run's first, and its most suspect."""
+    side = (WIDTH - LABEL_WIDTH) / 20
+    figure, axes = panels(len(runs), 2, 0.25 + len(runs) * (2 * side + 0.1))
+    for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
+        found = results.nearest(experiment, run)
+        halves = [
+            np.split(found.get(name, NO_IMAGES), 2) for name in ("samples", "training_images")
+        ]
+        for panel, (generated, real) in zip((left, right), zip(*halves, strict=True), strict=True):
+            _show(panel, np.concatenate([generated, real]), len(generated))
+        _label(
+            left, f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}", 8
+        )
+    axes[0].set_title("The first samples")
+    axes[1].set_title("Those most like a copy")
+    return figure
+
+
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
     """Strips of ten images, in a grid if every model ran on every dataset."""
     images = {run[:2]: results.sheets(experiment, run).get(sheet, NO_IMAGES) for run in runs}
@@ -88,16 +107,12 @@ def _listed_strips(
     return figure
 
 
-def _label(axes: Axes, text: str) -> None:
-    axes.set_ylabel(_lines(text), rotation=0, ha="right", va="center", ma="right")
-
-
-def _lines(label: str) -> str:
-    return wrapped(label, 4)
+def _label(axes: Axes, text: str, columns: int = 4) -> None:
+    axes.set_ylabel(wrapped(text, columns), rotation=0, ha="right", va="center", ma="right")
 
 
 def _label_height(experiment: Experiment, runs: list[Run]) -> float:
-    labels = (_lines(experiment.model_label(run.model)) for run in runs)
+    labels = (wrapped(experiment.model_label(run.model), 4) for run in runs)
     return LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
 
 

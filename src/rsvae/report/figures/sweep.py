@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import frechet_label
+from rsvae.experiment.scores import score_label
 from rsvae.report import results, wording
 from rsvae.report.figures import style
 
@@ -23,13 +23,13 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     distances = [results.final(experiment, cell, "rs").mean for cell in cells]
     extractor = experiment.common_extractor(runs)
     assert extractor is not None
-    scores = [results.frechet(experiment, cell, extractor).mean for cell in cells]
+    scores = [results.score(experiment, cell, extractor).mean for cell in cells]
     rule = results.rule_weight(experiment, runs[0].dataset)
 
     # 0 and ∞ stand one decade beyond the other weights.
     finite = [w for w in (*weights, *(rule or ())[2:]) if 0 < w < math.inf] or [1]
     places = weights.clip(min(finite) / 10, max(finite) * 10)
-    score, error = frechet_label(extractor), "Reconstruction error"
+    score, error = score_label(extractor), "Reconstruction error"
     views = [("RS, exact", distances, error, errors), (score, scores, error, errors)]
     figure, axes = style.panels(1, 3, 2.6)
     for panel, (x_name, xs, y_name, ys) in zip(
