@@ -74,21 +74,17 @@ model_settings:
     weight: 1000
     batch_size: 128
     average: 0.999
-  # With a term on the images. Their settings are starting points, and they are not in `models`.
-  rs_patch:
-    label: RS patch
-    base: rs_tuned
-    image_penalty: patches
-    image_weight: 30
-    learning_rate: 0.0005
-    average: 0.997
+  # With a term on the images. The search is in docs/reference.md too.
+  rs_patch: {label: RS patch, base: rs_tuned, image_penalty: patches, image_weight: 30}
   rs_sharp:
     label: RS sharp
-    base: rs_patch
+    base: rs_tuned
     image_penalty: critic
+    image_weight: 30
     critic_width: 32
-    beta1: 0.5
+    learning_rate: 0.0005
     critic_learning_rate: 0.001
+    beta1: 0.5
 
   wae_gan: {label: WAE-GAN, penalty: adversarial, weight: 200, batch_size: 100, beta1: 0.5}
   wae_mmd: {label: WAE-MMD, base: wae_gan, penalty: mmd}

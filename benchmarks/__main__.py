@@ -13,6 +13,7 @@ from benchmarks import (
     distances,
     features,
     models,
+    neighbours,
     peers,
     scores,
     threads,
@@ -22,7 +23,10 @@ from benchmarks import (
 from benchmarks.checkouts import AGAINST
 from benchmarks.timing import report
 
-MODULES = distances, training, models, ageing, features, scores, commands, threads, workflow
+MODULES = (
+    *(distances, training, models, ageing, features, scores, neighbours),
+    *(commands, threads, workflow),
+)
 GROUPS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}
 
 if __name__ == "__main__":

@@ -39,15 +39,20 @@ def epochs(checkout: Path, trainings: list[tuple[str, ...]]) -> Work:
     return work
 
 
-def all_scores(checkout: Path, count: int, dim: int) -> Work:
-    """Of two overlapping sets that, like a network's features, are correlated and not negative."""
-    import_from(checkout)
-    from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
-
+def feature_sets(count: int, dim: int) -> list[torch.Tensor]:
+    """Two overlapping sets that, like a network's features, are correlated and not negative."""
     torch.manual_seed(0)
     mixing = torch.randn(64, dim) / 8
-    sets = [
+    return [
         (scale * torch.randn(count, 64) @ mixing + 0.3 * torch.randn(count, dim) + shift).relu()
         for scale, shift in ((1, 0.2), (0.97, 0.21))
     ]
+
+
+def all_scores(checkout: Path, count: int, dim: int) -> Work:
+    """Those that every release has."""
+    import_from(checkout)
+    from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
+
+    sets = feature_sets(count, dim)
     return lambda: [frechet_distance(*sets), *kernel_distance(*sets), *precision_recall(*sets)]

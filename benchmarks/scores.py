@@ -21,7 +21,7 @@ def run() -> None:
     for count, dim, rounds in ((2000, 128, 5), (10_000, 2048, 1)):
         rivals = (partial(in_checkout.all_scores, each, count, dim) for each in checkouts())
         seconds, values = zip(*race(*rivals, rounds=rounds), strict=True)
-        report_each(f"All scores, {count:,}×{dim}", seconds)
+        report_each(f"FD, KD, precision and recall, {count:,}×{dim}", seconds)
         if len(values) == 2:
             gaps = ", ".join(f"{gap:.0e}" for gap in np.abs(np.divide(*values) - 1))
             report("FD, KD, its error, precision, recall", "", "", "", f"within {gaps}")

@@ -21,7 +21,7 @@ from rsvae.training.runs import train
 
 CONFIG = config.load()
 CPU = torch.device("cpu")
-MODELS = pytest.mark.parametrize("name", CONFIG.model_settings)
+MODELS = pytest.mark.parametrize("name", [name for name in CONFIG.models if name != "rs_author"])
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 

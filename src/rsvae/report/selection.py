@@ -5,6 +5,9 @@ from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.report import original
 
+# More would not fit a page.
+MOST_NEAR_TRAINING = 12
+
 
 def compared(experiment: Experiment, dataset: str, *, first_only: bool = False) -> list[Run]:
     """RS and its rivals: all but the cookbook's, the author's, and RS at another λ or cut short."""
@@ -92,7 +95,7 @@ def near_training(experiment: Experiment) -> list[Run]:
     """In the reproduction, only the leading model and those with a term on the images."""
     runs = [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]
     if not experiment.config.reproduction:
-        return runs
+        return runs[:MOST_NEAR_TRAINING]
     firsts = {run for dataset in experiment.datasets for run in leading(experiment, dataset)}
     return [r for r in runs if r in firsts or experiment.settings(r).image_penalty != "none"]
 
