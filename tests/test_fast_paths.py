@@ -133,6 +133,15 @@ def test_the_convolutional_networks_layers(layer, plain, shape):
     assert layer(inputs[:0]).shape == plain.forward(layer, inputs[:0]).shape
 
 
+def test_maps_in_bfloat16_are_reordered_exactly():
+    maps = torch.randn(4, 5, 6, 7, dtype=torch.bfloat16)
+    rows = conv.Flatten()(maps)
+    again = conv.Unflatten(1, (5, 6, 7))(rows)
+    assert rows.equal(maps.flatten(1))
+    assert again.equal(maps)
+    assert again.is_contiguous(memory_format=torch.channels_last)
+
+
 @ONEDNN
 @pytest.mark.parametrize("name", ["rs", "vae", "wae_gan", "avb", "gan", "wgan"])
 @pytest.mark.parametrize("shape", [(1, 16, 16), (3, 17, 22)], ids=["dense", "conv"])

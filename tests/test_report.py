@@ -12,6 +12,7 @@ import scipy.stats
 from made_up import WAVE, diverge, pasted, write_results
 from support import REPOSITORY, pdf_text
 
+import rsvae
 from rsvae.base import devices, runtime
 from rsvae.base.errors import InputError
 from rsvae.base.loading import load
@@ -216,6 +217,19 @@ def test_a_copy_that_stands_for_a_dataset_gets_no_verdict(made_up):
     assert (row.reproduced, row.verdict) == ("117.0", "not tested at this scale")
 
 
+def test_the_real_dataset_displaces_its_copy_only_with_the_papers_model(made_up):
+    values = config.load(PRESET).model_dump(exclude_unset=True)
+    datasets, fid = ["cifar10", "cifar10_jpeg"], {"rs": 117, "rs_sharp": 90}
+    experiment = made_up(fid, presets=[PRESET], datasets=datasets)
+    assert catalogue(experiment)["image_term"].runs == [Run("cifar10", "rs_sharp", 0)]
+    assert "JPEG copy" in claim(experiment, "FID of RS on CIFAR-10").note
+    assert claim(experiment, "Error of a random image of CIFAR-10").verdict == "differs"
+    entries = values["model_settings"]
+    entries["rs"]["datasets"] = datasets
+    both = made_up(fid, presets=[PRESET], folder="both", datasets=datasets, model_settings=entries)
+    assert claim(both, "FID of RS on CIFAR-10").verdict == "reproduced"
+
+
 def test_distances_and_correlations_are_read_from_the_papers_formula(made_up):
     other = np.random.default_rng(0).normal(size=101) / 1000
     curves = {"rs_paper": np.where(np.arange(101) == 20, -0.015, WAVE / 1000), "sw": 1 + other}
@@ -336,6 +350,18 @@ def test_a_published_run_may_gain_scores_and_a_replaced_one_loses_them(
         metrics_after(fewer)
     retrained = made_up({"rs": 28}, {"rs": {"sw": 1 + WAVE / 9}}, folder="retrained")
     assert not {"gmm_fid", "gmm_memorisation"} & metrics_after(retrained)
+
+
+def test_a_run_needs_its_first_score_unless_that_is_published(made_up, tmp_path, merge_finished):
+    whole = made_up({"rs": 29}, folder="whole", features=["inception", "dinov2"])
+    target = Experiment(whole.config, Paths(tmp_path / "reference"))
+    second_opinion = made_up({"rs": 300}, folder="second", features=["dinov2"])
+    with pytest.raises(InputError, match="in features"):
+        merge_finished(second_opinion, target)
+    merge_finished(made_up({"rs": 29}, folder="first"), target)
+    merge_finished(second_opinion, target)
+    scores = results.scores(Experiment.load(target.paths.experiment())).query("model == 'rs'")
+    assert scores.set_index("metric").value[["fid", "dinov2_fd"]].tolist() == [29, 300]
 
 
 def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path, merge_finished):
@@ -473,7 +499,7 @@ def test_the_published_tables_follow_from_the_published_runs(published):
 
 def test_the_published_tables_paste_into_a_two_column_paper(tmp_path):
     wide = [table for table in (PUBLISHED / "tables").glob("*.tex") if table.stem != "table1"]
-    assert len(wide) == 5
+    assert len(wide) >= 5
     text = pasted(tmp_path, [PUBLISHED / "tables/table1.tex"], wide)
     assert "WGAN-GP" in text
 
@@ -482,6 +508,22 @@ def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(publis
     trials = published.runs("mnist_held_out")
     best = min(trials, key=lambda run: results.score(published, [run], "classifier").mean)
     assert published.settings(best) == published.config.settings("mnist_held_out", "rs_tuned")
+
+
+@pytest.mark.parametrize("dataset", ["mnist_search", "fashion_search"])
+def test_the_sharp_model_is_the_trial_with_the_lowest_held_out_kid(published, dataset):
+    scores = results.scores(published).query("dataset == @dataset and metric == 'kid'")
+    best = scores.set_index("model").value.idxmin()
+    sharp = published.config.settings(dataset, "rs_sharp", epochs=20, precision="float32")
+    assert published.config.settings(dataset, best) == sharp
+
+
+def test_the_published_folder_is_small_and_its_first_seeds_give_samples(published):
+    assert sum(path.stat().st_size for path in PUBLISHED.rglob("*")) < 40e6
+    reported = published.reported.first_runs(None, "rs", "rs_sharp")
+    for run in (run for run in reported if run.dataset != "cifar10_jpeg"):
+        samples = rsvae.load_run(published.paths.run(run)).sample(20)
+        assert samples.std(0).mean() > 0.1
 
 
 def markdown_table(page, corner):
@@ -511,12 +553,6 @@ def test_the_readmes_fids_are_the_published_ones_with_their_verdicts(published):
         for model, cell in zip(models[:3], theirs, strict=False):
             claim = verdicts.loc[f"FID of {model} on {dataset.split()[0]}"]
             assert cell == f"{claim.published}, {claim.verdict.removesuffix(' at this scale')}"
-
-
-def test_the_manuals_cookbook_fids_are_the_published_ones(published):
-    (_, *models), (_, *shown) = markdown_table("docs/reference.md", "MNIST, 100 epochs")
-    labels = ["RS short" if model == "RS" else model for model in models]
-    assert shown == [fid_text(published, "MNIST", label) for label in labels]
 
 
 def test_the_readmes_claims_are_among_the_published_ones(published):

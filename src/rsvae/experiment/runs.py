@@ -145,12 +145,16 @@ class Experiment:
     def with_encoder(self, runs: list[Run]) -> list[Run]:
         return [run for run in runs if self.settings(run).encoder != "none"]
 
-    def in_place_of(self, original: str) -> str | None:
-        """The dataset that takes the place of one of the paper's three."""
+    def candidates_for(self, original: str) -> list[str]:
+        """The datasets that are one of the paper's three, and then those that stand for it."""
         entries, datasets = self.config.dataset_settings, self.reported.datasets
         names = [name for name in datasets if entries[name].source == original]
-        names += [name for name in datasets if entries[name].stands_for == original]
-        return names[0] if names else None
+        return names + [name for name in datasets if entries[name].stands_for == original]
+
+    def in_place_of(self, original: str) -> str | None:
+        """The candidate that takes its place: the first with the paper's model, if any has it."""
+        names = self.candidates_for(original)
+        return min(names, key=lambda name: not self.runs(name, "rs"), default=None)
 
     def dataset_label(self, name: str) -> str:
         return self.config.dataset_settings[name].label or name

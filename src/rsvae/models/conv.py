@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -55,7 +56,8 @@ class Enlarging(nn.ConvTranspose2d):
         assert self.bias is not None
         assert not isinstance(self.padding, str)
         enlarged = functional.conv_transpose2d(maps, self.weight, None, self.stride, self.padding)
-        return enlarged.add_(self.bias[:, None, None])
+        # Under autocast, a sum of two types would copy the maps to float32 and back.
+        return enlarged.add_(self.bias.to(enlarged.dtype)[:, None, None])
 
 
 class SizeKeeping(nn.ConvTranspose2d):
@@ -91,7 +93,7 @@ class Flatten(nn.Flatten):
     """Its gradient comes back with the channels last, like the maps. Mixed layouts are slow."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not suits_onednn(maps):
+        if not _is_worth_reordering(maps):
             return super().forward(maps)
         return transposed_rows(maps.permute(0, 2, 3, 1).flatten(1), math.prod(maps.shape[2:]))
 
@@ -101,11 +103,15 @@ class Unflatten(nn.Unflatten):
 
     def forward(self, rows: Tensor) -> Tensor:
         maps = super().forward(rows)
-        if not suits_onednn(rows):
+        if not _is_worth_reordering(rows):
             return maps
         count, channels, height, width = maps.shape
         pixels = transposed_rows(rows, channels).view(count, height, width, channels)
         return pixels.permute(0, 3, 1, 2)
+
+
+def _is_worth_reordering(tensor: Tensor) -> bool:
+    return suits_onednn(tensor) or (tensor.is_cpu and tensor.dtype == torch.bfloat16)
 
 
 class Crop(nn.Module):

@@ -66,12 +66,13 @@ def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> No
     # The first score is needed. The others may come later, but only as the preset has them.
     first, *others = target.scorings(run)
     scorings = [one for one in experiment.scorings(run) if one in (first, *others)]
+    came_earlier = _is_there(experiment, target, run) and target.score_file(run, first).exists()
 
     def protocol(of: Experiment, training: dict[str, object]) -> Fingerprint:
         scoring = {
             "samples": [of.config.samples_of(run.dataset, *one) for one in scorings],
             "feature_precision": of.config.precision_of(run.dataset),
-            "features": first in of.scorings(run),
+            "features": came_earlier or first in of.scorings(run),
         }
         data = of.config.data(run.dataset).model_dump()
         if data["source"] not in DATASETS:  # A path holds on one machine only.
@@ -113,10 +114,15 @@ def _files(experiment: Experiment, target: Experiment, run: Run) -> list[Path]:
     return found
 
 
+def _is_there(source: Experiment, target: Experiment, run: Run) -> bool:
+    """Whether `target` holds this very training, and not another with the same settings."""
+    old, new = target.paths.trace(run), source.paths.trace(run)
+    return old.exists() and old.read_bytes() == new.read_bytes()
+
+
 def _drop_other_training(source: Experiment, target: Experiment, run: Run) -> None:
     """Scores may be added to a run that is there. Those of a run that is replaced must go."""
-    old, new = target.paths.trace(run), source.paths.trace(run)
-    if old.exists() and old.read_bytes() != new.read_bytes():
+    if target.paths.run(run).exists() and not _is_there(source, target, run):
         shutil.rmtree(target.paths.run(run))
         for scoring in target.scorings(run):
             target.score_file(run, scoring).unlink(missing_ok=True)

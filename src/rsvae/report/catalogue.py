@@ -109,6 +109,9 @@ ORIGINAL = {
         ("study:xi_curves",),
     ),
     "figure10.pdf": _samples_of_models("latent_only"),
+    "image_term.pdf": replace(
+        SAMPLES, runs=selection.with_image_term, requirement="a model with an `image_penalty`"
+    ),
     "distance_costs.pdf": Entry(
         "figures.theory:distance_costs",
         "The bias, time and gradient noise of each latent distance, by dimension.",

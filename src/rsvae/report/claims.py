@@ -50,7 +50,7 @@ class Evidence:
         name = experiment.in_place_of(dataset)
         planned = experiment.runs(name, model) if name else []
         self.runs = results.finished(experiment, planned)
-        self.shortfalls = _data_shortfalls(experiment, dataset) if planned else ["not run"]
+        self.shortfalls = _data_shortfalls(experiment, dataset, name if planned else None)
         if diverged := len(planned) - len(self.runs):
             self.shortfalls.append(f"{wording.counted(diverged, 'run')} diverged")
         if self.runs:
@@ -108,8 +108,7 @@ def _comparison(sides: list[Evidence], text: str, value: str, ours: str, verdict
     return Claim(text, value, ours, verdict, "; ".join(notes))
 
 
-def _data_shortfalls(experiment: Experiment, dataset: str) -> list[str]:
-    name = experiment.in_place_of(dataset)
+def _data_shortfalls(experiment: Experiment, dataset: str, name: str | None) -> list[str]:
     if name is None:
         return ["not run"]
     data = experiment.config.data(name)
@@ -222,8 +221,10 @@ def _coarse(experiment: Experiment) -> Iterator[Claim]:
 def _constants(experiment: Experiment) -> Iterator[Claim]:
     for dataset, value in original.RANDOM_IMAGE_ERROR.items():
         text = f"Error of a random image of {original.DATASETS[dataset]}"
-        claim = Claim(text, f"{value:.2f}", note="; ".join(_data_shortfalls(experiment, dataset)))
-        if name := experiment.in_place_of(dataset):
+        name = next(iter(experiment.candidates_for(dataset)), None)
+        shortfalls = _data_shortfalls(experiment, dataset, name)
+        claim = Claim(text, f"{value:.2f}", note="; ".join(shortfalls))
+        if name:
             ours = files.read_json(experiment.paths.summary(name))["random_image_error"]
             verdict = UNTESTED if claim.note else _verdict(_close(ours, value, EXACT))
             claim = claim._replace(reproduced=f"{ours:.2f}", verdict=verdict)

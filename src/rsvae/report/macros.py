@@ -8,7 +8,7 @@ from rsvae.base import files
 from rsvae.experiment.paths import Run
 from rsvae.experiment.runs import Experiment
 from rsvae.experiment.scores import EXTRACTORS, SAMPLERS, score_label
-from rsvae.report import claims, original, results
+from rsvae.report import claims, original, results, selection
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
 from rsvae.report.wording import counted, listed
@@ -68,7 +68,7 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
         PaperTitle=config.title or config.experiment,
         ExperimentName=config.experiment,
         RunCount=counted(sum(map(experiment.is_trained, runs)), "run"),
-        DatasetList=listed(map(experiment.dataset_label, experiment.datasets)),
+        DatasetList=listed(map(experiment.dataset_label, reported)),
         EpochList=listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
         SeedList=listed(sorted({run.seed for run in runs}), "or"),
         SampleCount=listed((f"{count:,}" for count in sample_counts), "or"),
@@ -114,6 +114,10 @@ def _of_reproduction(experiment: Experiment) -> dict[str, str]:
     products = catalogue(experiment)
     if "figure2" in products and (runs_shown := products["figure2"].runs):
         products.pop(f"samples_{runs_shown[0].dataset}", None)  # Its top row again.
+    for run in selection.with_image_term(experiment):
+        if [run] == experiment.first_runs(run.dataset):  # The figure of that term shows it.
+            products.pop(f"samples_{run.dataset}", None)
+            products.pop(f"traces_{run.dataset}", None)
     others = [
         rf"\{kind}figure{{{kind}_{name}}}{{{escape(experiment.dataset_label(name))}}}"
         for name in experiment.datasets
@@ -122,7 +126,7 @@ def _of_reproduction(experiment: Experiment) -> dict[str, str]:
     ]
     facts = _facts(
         IfTuned="rs_tuned" in models,
-        IfImageTerm=any(experiment.settings(run).image_penalty != "none" for run in runs),
+        IfImageTerm=selection.with_image_term(experiment),
         IfAuthorsWeights=not all(map(experiment.is_trained, runs)),
     )
     return words | facts | {"OtherDatasetFigures": "".join(others)}

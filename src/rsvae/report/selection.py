@@ -91,6 +91,13 @@ def beyond_table1(experiment: Experiment) -> list[Run]:
     return [r for r in runs if r.dataset in datasets and r.model not in original.RIVALS[1:]]
 
 
+def with_image_term(experiment: Experiment) -> list[Run]:
+    """For each dataset, the last model that has such a term."""
+    runs = experiment.reported.first_runs()
+    last = {run.dataset: run for run in runs if experiment.settings(run).image_penalty != "none"}
+    return [*last.values()]
+
+
 def near_training(experiment: Experiment) -> list[Run]:
     """In the reproduction, only the leading model and those with a term on the images."""
     runs = [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]

@@ -27,7 +27,7 @@ def table1(experiment: Experiment, runs: list[Run]) -> str:
             latex.heading(f"{title}, {wording.length(experiment, of_dataset)}", len(header))
         )
         rows += _block(experiment, of_dataset, models)
-    return latex.table("l" + "r" * len(models), [*map(escape, header)], rows)
+    return latex.table("l" + r"@{\hspace{1.5em}}r" * len(models), [*map(escape, header)], rows)
 
 
 def _block(experiment: Experiment, runs: list[Run], models: list[str]) -> Iterator[str]:
