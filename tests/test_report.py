@@ -390,6 +390,8 @@ def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(m
     assert {title: re.findall(r"& 1 & (\d+)", rows) for title, rows in blocks} == {
         "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
         "MNIST, 100 epochs, Inception features (FID, KID)": ["33", "40"],
+        "MNIST, 500 epochs, DINOv2 features, 2,000 samples": ["29", "31"],
+        "MNIST, 100 epochs, DINOv2 features, 2,000 samples": ["33", "40"],
         "MNIST, 100 epochs, classifier features": ["70", "35"],
     }
     products = catalogue(experiment)
