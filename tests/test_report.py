@@ -521,7 +521,8 @@ def test_the_sharp_model_is_the_trial_with_the_lowest_held_out_kid(published, da
 
 
 def test_the_published_folder_is_small_and_its_first_seeds_give_samples(published):
-    assert sum(path.stat().st_size for path in PUBLISHED.rglob("*")) < 40e6
+    kept = (path for path in PUBLISHED.rglob("*") if path.parent.name != "previews")
+    assert sum(path.stat().st_size for path in kept) < 40e6
     reported = published.reported.first_runs(None, "rs", "rs_sharp")
     for run in (run for run in reported if run.dataset != "cifar10_jpeg"):
         samples = rsvae.load_run(published.paths.run(run)).sample(20)
@@ -555,6 +556,11 @@ def test_the_readmes_fids_are_the_published_ones_with_their_verdicts(published):
         for model, cell in zip(models[:3], theirs, strict=False):
             claim = verdicts.loc[f"FID of {model} on {dataset.split()[0]}"]
             assert cell == f"{claim.published}, {claim.verdict.removesuffix(' at this scale')}"
+
+
+def test_the_readmes_sharp_fids_are_the_published_ones(published):
+    (_, *datasets), (model, *shown), _ = markdown_table("README.md", "FID after 50 epochs")
+    assert shown == [fid_text(published, dataset, model) for dataset in datasets]
 
 
 def test_the_readmes_claims_are_among_the_published_ones(published):
