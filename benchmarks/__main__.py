@@ -12,6 +12,7 @@ from benchmarks import (
     commands,
     distances,
     features,
+    gpu,
     models,
     neighbours,
     peers,
@@ -25,7 +26,7 @@ from benchmarks.timing import report
 
 MODULES = (
     *(distances, training, models, ageing, features, scores, neighbours),
-    *(commands, threads, workflow),
+    *(commands, threads, workflow, gpu),
 )
 GROUPS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}
 

@@ -6,6 +6,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor, nn
 
+from benchmarks.peers import DEVICE
 from benchmarks.timing import Work, race, report_ratio
 from rsvae.distances import RadonSobolevLoss, radon_sobolev, sigreg, sliced_wasserstein
 
@@ -35,7 +36,7 @@ def lightly_sigreg(x: Tensor) -> Tensor:
 def _lightly_module() -> nn.Module:
     from lightly.loss import SIGReg
 
-    module: nn.Module = SIGReg(num_vectors=1024)
+    module: nn.Module = SIGReg(num_vectors=1024).to(DEVICE)
     return module
 
 
@@ -48,7 +49,7 @@ def one_by_one(x: Tensor) -> Tensor:
 
 
 def with_gradient(distance: Distance, shape: tuple[int, ...]) -> Work:
-    x = torch.randn(shape, requires_grad=True)
+    x = torch.randn(shape, device=DEVICE, requires_grad=True)
     distance(x).backward()
     return lambda: distance(x).backward()
 

@@ -23,9 +23,9 @@ def weights() -> Path:
     return locate("inception", os.environ.get("RSVAE_FID_WEIGHTS"), peers.DATA_DIRS)
 
 
-def accumulating(extract: Any) -> Work:
+def accumulating(extract: Any, count: int) -> Work:
     """Each call takes the next test images, and returns the features of all so far."""
-    batches, done = iter(peers.mnist("test").split(IMAGES)), []
+    batches, done = iter(peers.mnist("test").split(count)), []
 
     def work() -> Any:
         done.append(extract(next(batches)))
@@ -34,12 +34,12 @@ def accumulating(extract: Any) -> Work:
     return work
 
 
-def our_features(precision: str) -> Work:
+def our_features(precision: str, count: int = IMAGES) -> Work:
     extract = Extractor("inception", weights(), runtime.prepare(), precision)
-    return accumulating(lambda x: extract([x.numpy()], len(x)).values)
+    return accumulating(lambda x: extract([x.numpy()], len(x)).values, count)
 
 
-def pytorch_fid_features() -> Work:
+def pytorch_fid_features(count: int = IMAGES) -> Work:
     from pytorch_fid import inception
 
     state = torch.load(weights())
@@ -51,7 +51,7 @@ def pytorch_fid_features() -> Work:
         # 50 is its default batch size.
         return torch.cat([network(batch)[0].flatten(1).cpu() for batch in colour.split(50)])
 
-    return accumulating(extract)
+    return accumulating(extract, count)
 
 
 def run() -> None:

@@ -22,8 +22,9 @@ def race(*set_ups: Callable[[], Work], rounds: int, repeats: int = 1) -> list[tu
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in set_ups]
-        for pool, set_up in zip(pools, set_ups, strict=True):
-            pool.submit(_set_up, set_up).result()
+        starts = [pool.submit(_set_up, one) for pool, one in zip(pools, set_ups, strict=True)]
+        for start in starts:
+            start.result()
         laps = [[pool.submit(_lap, repeats).result() for pool in pools] for _ in range(rounds)]
     return [
         (statistics.median(seconds for seconds, _ in own), own[-1][1])

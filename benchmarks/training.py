@@ -72,9 +72,6 @@ def run() -> None:
     report("The same epoch", rate, "its products alone", best, f"{alone / ours:.0%}")
     share = f"{trace / (trace + 5 * ours):.1%} of a run"
     report("A trace", duration(trace), "five epochs", duration(5 * ours), share)
-    if torch.cuda.is_available():
-        ((graphed, _),) = race(partial(our_epoch, "rs", cuda_graphs=True), rounds=5)
-        report_ratio("MNIST epoch of `rs`, CUDA graphs", graphed, "the usual loop", usual)
 
     for name in ("wae_mmd", "vae"):
         (ours, _), (peer, _) = race(

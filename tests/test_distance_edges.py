@@ -100,13 +100,27 @@ def test_float32_agrees_with_float64_on_awkward_points(name, layout):
 
 @pytest.mark.parametrize("layout", ["far", "clusters", "near_twins"])
 @pytest.mark.parametrize("two_samples", [False, True])
-def test_products_agree_with_the_explicit_differences_that_a_gpu_uses(layout, two_samples):
+@pytest.mark.parametrize("method", [potentials.by_products, potentials.by_wide_products])
+def test_products_agree_with_the_explicit_differences(layout, two_samples, method):
     x = AWKWARD[layout]()
     y = x[50:].flip(0) if two_samples else x
     weights, root = torch.randn(len(y)).softmax(0), profiles.power(600, 8, 1.0)
-    fast = potentials.by_products(root, x, y if two_samples else None, weights, True)
+    fast = method(root, x, y if two_samples else None, weights, True)
     plain = potentials.by_differences(root, x, y, weights, True)
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("layout", [*AWKWARD, "repeated", "outlier"])
+def test_a_gpus_products_agree_with_float64(monkeypatch, name, layout):
+    x = AWKWARD[layout]() if layout in AWKWARD else torch.randn(60, 8).repeat(10, 1)
+    x[0] *= 1e9 if layout == "outlier" else 1
+    wide_value, wide_gradient = with_gradient(TO_NORMAL[name], x.double())
+    monkeypatch.setattr(potentials, "by_products", potentials.by_wide_products)
+    monkeypatch.setattr(potentials, "WIDE_CHUNK", 250**2)
+    value, gradient = with_gradient(TO_NORMAL[name], x)
+    assert value.item() == pytest.approx(wide_value.item(), rel=1e-4, abs=1e-6)
+    assert (gradient - wide_gradient).abs().max() <= 1e-3 * wide_gradient.abs().max() + 1e-12
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)
@@ -189,17 +203,19 @@ def test_the_default_dtype_changes_nothing(name):
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)
-def test_the_path_of_a_gpu_shows_no_value_to_the_host(name):
+@pytest.mark.parametrize("dim", [3, 2000])
+def test_the_path_of_a_gpu_shows_no_value_to_the_host(name, dim):
     """The meta device takes that path and holds no values, so reading one would fail."""
-    x, y = torch.empty(2, 70, 3, device="meta"), torch.empty(50, 3, device="meta")
+    x, y = torch.empty(2, 70, dim, device="meta"), torch.empty(60, dim, device="meta")
     value, gradient = with_gradient(TO_NORMAL[name], x, *([y] if name in BETWEEN else []))
     assert (value.shape, gradient.shape, gradient.device) == ((2,), x.shape, x.device)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 @pytest.mark.parametrize("name", TO_NORMAL)
-def test_cuda_agrees_with_the_cpu(name):
-    x = torch.randn(600, 8)
+@pytest.mark.parametrize("shape", [(600, 8), (2, 391, 64), (4500, 4)])
+def test_cuda_agrees_with_the_cpu(name, shape):
+    x = torch.randn(shape)
     on_gpu = with_gradient(TO_NORMAL[name], x.cuda())
     assert on_gpu[0].is_cuda
     expected = with_gradient(TO_NORMAL[name], x)

@@ -1,4 +1,4 @@
-"""Each fast path on a CPU against torch's plain one, and without the private operators it uses."""
+"""Each fast path against torch's plain one, and without the private operators it uses."""
 
 import sys
 
@@ -131,6 +131,24 @@ def test_the_convolutional_networks_layers(layer, plain, shape):
     assert_near(derivatives(layer, inputs), expected)
     assert_near(derivatives(layer, inputs.mT.contiguous().mT), expected)
     assert layer(inputs[:0]).shape == plain.forward(layer, inputs[:0]).shape
+
+
+@pytest.mark.parametrize("shape", [(3, 32, 32), (1, 17, 22), (3, 70, 55)])
+def test_the_convolutions_of_a_gpu_and_their_two_derivatives(monkeypatch, shape):
+    model = Model(CONFIG.settings("cifar10", "rs"), shape).double()
+    names, weights = zip(*model.named_parameters(), strict=True)
+    weights = [weight + 0.01 * torch.randn_like(weight) for weight in weights]
+    model.forward = lambda images: model.decoder(model.encoder(images))
+    images = torch.rand(2, *shape, dtype=torch.float64)
+
+    def decoded(*weights):
+        return torch.func.functional_call(model, dict(zip(names, weights, strict=True)), images)
+
+    expected = derivatives(decoded, *weights)
+    monkeypatch.setattr(conv, "suits_cublas", lambda _: True)
+    found = derivatives(decoded, *weights)
+    assert not found[0].equal(expected[0])
+    assert_near(found, expected, within=1e-10)
 
 
 def test_maps_in_bfloat16_are_reordered_exactly():

@@ -100,7 +100,9 @@ def test_a_loss_keeps_to_its_device_and_shows_no_value_to_the_host(name, monkeyp
 @CUDA
 @MODELS
 @pytest.mark.parametrize("shape", [(1, 16, 16), (3, 16, 16)], ids=["dense", "conv"])
-def test_cuda_graphs_take_the_plain_steps(name, shape):
+def test_cuda_graphs_take_the_plain_steps(monkeypatch, name, shape):
+    # Else cuDNN adds up gradients in any order, and training magnifies the difference.
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     data, samples = images(250, shape), []
     for graphs in (False, True):
         settings = CONFIG.settings(None, name, batch_size=32, epochs=6)

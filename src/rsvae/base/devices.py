@@ -22,6 +22,13 @@ def choose(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def layout(device: torch.device, precision: str) -> torch.memory_format:
+    """The fastest for convolutions. In float32, cuDNN would reorder channels-last maps."""
+    if device.type == "cuda" and precision == "float32":
+        return torch.contiguous_format
+    return torch.channels_last
+
+
 def build() -> str:
     kind = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
     return f"torch {torch.__version__} ({kind})"

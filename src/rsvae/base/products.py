@@ -1,4 +1,4 @@
-"""Matrix products in float32 through oneDNN.
+"""Matrix products in float32, which on a CPU go through oneDNN.
 
 torch's own go through MKL, which runs at half speed on AMD processors. oneDNN picks its kernels
 by instruction set alone, so one rule serves both makers, and no timing decides a result's bits.
@@ -17,23 +17,34 @@ LEAST_WORK = 300_000
 
 
 def suits_onednn(tensor: Tensor) -> bool:
-    """Whether `product` may be given this tensor."""
+    """Whether `product` gives this tensor to oneDNN."""
     return (
         tensor.is_cpu
-        and tensor.dtype == torch.float32
-        and not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-        and not _IS_TRANSFORMING()
-        and not torch.is_autocast_enabled("cpu")
+        and _is_plain_float32(tensor, "cpu")
         and _ONEDNN_LINEAR is not None
         and _HAS_VECTORS
         and bool(torch.backends.mkldnn.enabled)
     )
 
 
+def suits_cublas(tensor: Tensor) -> bool:
+    """Whether this tensor's products are a GPU's in float32, which has no tensor cores."""
+    return tensor.is_cuda and _is_plain_float32(tensor, "cuda")
+
+
+def _is_plain_float32(tensor: Tensor, device: str) -> bool:
+    return (
+        tensor.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        and not _IS_TRANSFORMING()
+        and not torch.is_autocast_enabled(device)
+    )
+
+
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a bᵀ + bias, as `functional.linear` gives it for matrices, but with no gradient."""
-    if a.numel() * b.shape[0] < LEAST_WORK:
+    if not a.is_cpu or a.numel() * b.shape[0] < LEAST_WORK:
         return torch.nn.functional.linear(a, b, bias)
     # oneDNN reads b by rows or by columns, but a only by rows.
     if not a.is_contiguous() and a.t().is_contiguous():

@@ -14,6 +14,8 @@ from .samples import common_batch
 
 # With fewer pairs than this, float32's rounding errors do not average out, and float64 is free.
 FEW_PAIRS = 64**2
+# With fewer differences than this, a GPU's time goes to launching kernels, and they need fewest.
+FEW_DIFFERENCES = 2**22
 
 
 def mean_within(profile: Named, x: Tensor, weights: Tensor, *, unbiased: bool = False) -> Tensor:
@@ -89,7 +91,11 @@ def field(
     large_values = name == "power" and parameters[0] > 1
     few_pairs = x.shape[-2] * weights.shape[-1] < FEW_PAIRS
     dtype = torch.float64 if large_values or few_pairs else x.dtype
-    method = potentials.by_products if x.is_cpu and not plain else potentials.by_differences
+    method = potentials.by_differences
+    if x.is_cpu and not plain:
+        method = potentials.by_products
+    elif not plain and dtype == torch.float32 and x.numel() * weights.shape[-1] > FEW_DIFFERENCES:
+        method = potentials.by_wide_products
     sources = None if y is None else y.to(dtype)
     potential, gradient = method(
         profile, x.to(dtype), sources, weights.to(dtype), scale is not None

@@ -6,6 +6,8 @@ Every g here vanishes at zero, and equal points exert no force on each other.
 x has shape (..., K, N), y (..., J, N) and the weights (..., J). `y=None` means x itself.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -18,6 +20,10 @@ BLOCK = 512
 CPU_CHUNK, GPU_CHUNK = 2**20, 2**25
 # |x|² + |y|² − 2x·y has lost two digits once it falls below this share of |x|².
 CLOSE = 1e-2
+# In float64 it keeps two digits down to this share, at which float32 points are all but equal.
+EQUAL = 2**-44
+# Pairs held at once in float64.
+WIDE_CHUNK = 2**24
 
 Field = tuple[Tensor, Tensor | None]
 
@@ -40,13 +46,38 @@ def by_differences(
 def by_products(
     profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
 ) -> Field:
-    """φ and ∇φ from matrix products, but for close pairs."""
+    """φ and ∇φ from matrix products, but for close pairs, which the host looks for."""
+    return _by_blocks(profile, x, y, weights, with_gradient, wide=False)
+
+
+def by_wide_products(
+    profile: Profile, x: Tensor, y: Tensor | None, weights: Tensor, with_gradient: bool
+) -> Field:
+    """φ and ∇φ of float32 points from products in float64, so that no pair needs the host."""
+    sources = None if y is None else y.double()
+    potential, gradient = _by_blocks(
+        profile, x.double(), sources, weights.double(), with_gradient, wide=True
+    )
+    return potential, None if gradient is None else gradient.to(x.dtype)
+
+
+def _by_blocks(
+    profile: Profile,
+    x: Tensor,
+    y: Tensor | None,
+    weights: Tensor,
+    with_gradient: bool,
+    *,
+    wide: bool,
+) -> Field:
     shape = x.shape
     x, weights = x.reshape(-1, *shape[-2:]), weights.reshape(-1, weights.shape[-1])
     y = None if y is None else y.reshape(-1, *y.shape[-2:])
-    centre = (x if y is None else y).mean(1, keepdim=True)
-    sources = _blocks(x if y is None else y, centre, weights)
-    targets = sources if y is None else _blocks(x, centre, x.new_ones(x.shape[:2]))
+    points = x if y is None else y
+    # One outlier can move the mean so far that all the other points would seem equal.
+    centre = points.median(1, keepdim=True).values if wide else points.mean(1, keepdim=True)
+    sources = _blocks(points, centre, weights, wide)
+    targets = sources if y is None else _blocks(x, centre, x.new_ones(x.shape[:2]), wide)
     for index, a in enumerate(targets):
         for b in sources[index:] if y is None else sources:
             mirrored = y is None and a is not b
@@ -58,8 +89,8 @@ def by_products(
 class _Block:
     """Some points of each sample, and the sums that they gather from other blocks."""
 
-    def __init__(self, points: Tensor, centre: Tensor, weights: Tensor) -> None:
-        self.points, self.weights = points, weights.unsqueeze(2)
+    def __init__(self, points: Tensor, centre: Tensor, weights: Tensor, wide: bool) -> None:
+        self.points, self.weights, self.wide = points, weights.unsqueeze(2), wide
         centred = points - centre
         norms = (centred * centred).sum(2, keepdim=True)
         ones = torch.ones_like(norms)
@@ -67,7 +98,8 @@ class _Block:
         self.right = torch.cat([centred, ones, norms], 2)
         self.left = torch.cat([centred.mul_(-2), norms, ones], 2)
         self.weighted = self.right * self.weights
-        self.closeness = (CLOSE * norms).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
+        share = EQUAL if wide else CLOSE
+        self.closeness = (share * norms).clamp_(min=torch.finfo(points.dtype).tiny ** 0.5)
         self.pull = torch.zeros_like(self.right)  # Σ_j g′_ij w_j (y_j, 1, |y_j|²)
         self.potential = points.new_zeros(points.shape[:2], dtype=torch.float64)
         self.close_gradient: Tensor | None = None
@@ -105,11 +137,12 @@ class _Block:
         return self.potential, gradient
 
 
-def _blocks(points: Tensor, centre: Tensor, weights: Tensor) -> list[_Block]:
-    if points.shape[1] <= BLOCK:
-        return [_Block(points, centre, weights)]
-    parts = zip(points.split(BLOCK, 1), weights.split(BLOCK, 1), strict=True)
-    return [_Block(some, centre, their_weights) for some, their_weights in parts]
+def _blocks(points: Tensor, centre: Tensor, weights: Tensor, wide: bool) -> list[_Block]:
+    size = 1 + math.isqrt(WIDE_CHUNK // len(points)) if wide else BLOCK
+    if points.shape[1] <= size:
+        return [_Block(points, centre, weights, wide)]
+    parts = zip(points.split(size, 1), weights.split(size, 1), strict=True)
+    return [_Block(some, centre, their_weights, wide) for some, their_weights in parts]
 
 
 def _add_pairs(
@@ -119,12 +152,16 @@ def _add_pairs(
     squares = product(a.left, b.right.mT)
     if a is b:
         squares.diagonal(0, 1, 2).fill_(torch.inf)
-    if close := _close_pairs(squares, a.closeness):
-        samples, i, j = close
-        squares[close] = torch.inf
+    left_out: Tensor | tuple[Tensor, Tensor, Tensor] | None
+    if a.wide:
+        left_out = squares <= a.closeness
+    elif left_out := _close_pairs(squares, a.closeness):
+        samples, i, j = left_out
         a.add_close_pairs(profile, b, samples, i, j)
         if mirrored:
             b.add_close_pairs(profile, a, samples, j, i)
+    if left_out is not None:
+        squares[left_out] = torch.inf
     if isinstance(profile, Power):
         slope = profile.ratio_(squares)
     else:
@@ -132,8 +169,8 @@ def _add_pairs(
         for matrix in (value, slope):
             if a is b:
                 matrix.diagonal(0, 1, 2).zero_()
-            if close:
-                matrix[close] = 0
+            if left_out is not None:
+                matrix[left_out] = 0
         a.potential += product(value, b.weights).squeeze(2)
         if mirrored:
             b.potential += product(value.mT, a.weights).squeeze(2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rsvae.base import files, runtime
+from rsvae.base import devices, files, runtime
 from rsvae.base.loading import load
 from rsvae.base.pixels import Pixels
 from rsvae.base.progress import progress
@@ -40,8 +40,8 @@ class Extractor:
         self, name: str, weights: Path, device: torch.device, precision: str = "float32"
     ) -> None:
         self.network = load(EXTRACTORS[name].code)(weights).eval().to(device)
-        self.network.to(memory_format=torch.channels_last)
-        self.device = device
+        self.device, self.layout = device, devices.layout(device, precision)
+        self.network.to(memory_format=self.layout)
         self.batch_size = EXTRACTORS[name].cpu_batch if device.type == "cpu" else GPU_BATCH
         checksum = files.sha256(weights / "model.safetensors" if weights.is_dir() else weights)
         self.origin = {"network": name, "weights_sha256": checksum, "precision": precision}
@@ -58,7 +58,7 @@ class Extractor:
             for pixels in batches:
                 for batch in torch.from_numpy(pixels).split(self.batch_size):
                     colour = batch.to(self.device).float().div_(255).expand(-1, 3, -1, -1)
-                    some = self.network(colour.contiguous(memory_format=torch.channels_last))
+                    some = self.network(colour.contiguous(memory_format=self.layout))
                     values = values if done else torch.empty(count, some.shape[1])
                     values[done : done + len(some)] = some
                     done += len(some)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.base.products import suits_onednn, transposed_rows
+from rsvae.base.products import suits_cublas, suits_onednn, transposed_rows
 from rsvae.base.sizes import Shape
+from rsvae.models.conv_products import Interleaved, per_pixel
 from rsvae.models.layers import perceptron, relu
 from rsvae.models.linear import linear
 
@@ -26,7 +27,7 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     top = [(side - 1) // 2 ** (1 + extra) - 2 for side in (height, width)]
     encoder = nn.Sequential(
         *(nn.Conv2d(channels, channels, 2), relu()),
-        *(nn.Conv2d(channels, 32, 2, stride=2), relu()),
+        *(Halving(channels, 32, 2, stride=2), relu()),
         *down,
         *(nn.Conv2d(32, 32, 2), relu()),
         *(nn.Conv2d(32, 32, 2), relu()),
@@ -49,12 +50,28 @@ def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:
     return encoder, decoder
 
 
+class Halving(nn.Conv2d):
+    """A 2×2 convolution of stride 2. From few channels, cuDNN is slow at its gradient."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not suits_cublas(maps):
+            return super().forward(maps)
+        assert self.bias is not None
+        height, width = (side - side % 2 for side in maps.shape[2:])
+        squares = functional.pixel_unshuffle(maps[..., :height, :width], 2)
+        return per_pixel(self.weight.flatten(1), squares) + self.bias[:, None, None]
+
+
 class Enlarging(nn.ConvTranspose2d):
     """Adds its bias apart: with one, oneDNN's strided kernel is several times slower."""
 
     def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
         assert self.bias is not None
         assert not isinstance(self.padding, str)
+        if self.kernel_size == (3, 3) and suits_cublas(maps):
+            # It gives one more row and column, which `Crop` takes off in the end.
+            interleaved: Tensor = Interleaved.apply(maps, self.weight, self.bias)
+            return interleaved
         enlarged = functional.conv_transpose2d(maps, self.weight, None, self.stride, self.padding)
         # Under autocast, a sum of two types would copy the maps to float32 and back.
         return enlarged.add_(self.bias.to(enlarged.dtype)[:, None, None])
@@ -72,21 +89,28 @@ class SizeKeeping(nn.ConvTranspose2d):
 
 
 class Narrowing(nn.Conv2d):
-    """A 2×2 convolution to a few channels, which oneDNN would pad to a whole vector of them.
+    """A 2×2 convolution to a few channels, which the libraries would pad to a whole vector of them.
 
     One matrix product gives each pixel's part in the four outputs that it reaches.
     """
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not suits_onednn(maps):
-            return super().forward(maps)
         assert self.bias is not None
         count, channels, height, width = maps.shape
         taps = self.weight.permute(2, 3, 0, 1).reshape(-1, channels)
-        pixels = maps.permute(0, 2, 3, 1).reshape(-1, channels)
-        a, b, c, d = linear(taps, pixels).view(4, self.out_channels, count, height, width)
-        planes: Tensor = a[..., :-1, :-1] + b[..., :-1, 1:] + c[..., 1:, :-1] + d[..., 1:, 1:]
-        return planes.transpose(0, 1) + self.bias[:, None, None]
+        if suits_onednn(maps):
+            pixels = maps.permute(0, 2, 3, 1).reshape(-1, channels)
+            parts = linear(taps, pixels).view(4, self.out_channels, count, height, width)
+            planes = _overlaid(*parts).transpose(0, 1)
+        elif suits_cublas(maps):
+            planes = _overlaid(*per_pixel(taps, maps).unflatten(1, (4, -1)).unbind(1))
+        else:
+            return super().forward(maps)
+        return planes + self.bias[:, None, None]
+
+
+def _overlaid(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
+    return a[..., :-1, :-1] + b[..., :-1, 1:] + c[..., 1:, :-1] + d[..., 1:, 1:]
 
 
 class Flatten(nn.Flatten):

@@ -1,15 +1,18 @@
-"""A dense layer whose products, on a CPU, are oneDNN's."""
+"""A dense layer whose products, on a CPU, are oneDNN's, and in a CUDA graph run side by side."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.base.products import product, suits_onednn
+from rsvae.base.forks import Fork
+from rsvae.base.products import product, suits_cublas, suits_onednn
 
 # Private. Without it, gradients that nobody asked for are computed too.
 _WILL_EXECUTE = getattr(torch._C, "_will_engine_execute_node", None)
+_GRADIENTS = Fork()
 
 
 class Linear(nn.Linear):
@@ -19,7 +22,8 @@ class Linear(nn.Linear):
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear`, with derivatives of every order."""
-    if not suits_onednn(inputs) or inputs.ndim < 2:
+    gains = suits_onednn(inputs) or (Fork.is_allowed and suits_cublas(inputs))
+    if not gains or inputs.ndim < 2:
         return functional.linear(inputs, weight, bias)
     if inputs.ndim > 2:
         return linear(inputs.flatten(0, -2), weight, bias).view(*inputs.shape[:-1], len(weight))
@@ -39,11 +43,15 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight = ctx.saved_tensors
         for_inputs, for_weight, *for_bias = (_is_wanted(node) for node, _ in ctx.next_functions)
-        return (
-            linear(outer, weight.t()) if for_inputs else None,
-            linear(outer.t(), inputs.t()) if for_weight else None,
-            outer.sum(0) if any(for_bias) else None,
+        gradients: tuple[Callable[[], Tensor | None], ...] = (
+            lambda: linear(outer, weight.t()) if for_inputs else None,
+            lambda: linear(outer.t(), inputs.t()) if for_weight else None,
+            lambda: outer.sum(0) if any(for_bias) else None,
         )
+        # A second derivative would come back through the branches, and fork within them.
+        if torch.is_grad_enabled():
+            return tuple(gradient() for gradient in gradients)
+        return tuple(_GRADIENTS(*gradients))
 
 
 def _is_wanted(node: torch.autograd.graph.Node | None) -> bool:

@@ -36,7 +36,7 @@ class Model(nn.Module):
         self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
         trunk, features, self.decoder = self.new_networks()
         self.encoder = new_encoder(architecture.encoder, trunk, features, self.latent_dim)
-        # oneDNN's and cuDNN's fastest layout for convolutions.
+        # oneDNN's fastest layout for convolutions.
         self.float().to(memory_format=torch.channels_last)
 
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:

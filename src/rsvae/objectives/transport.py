@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 
 from rsvae.base.errors import InputError
+from rsvae.base.forks import Fork
 from rsvae.base.loading import load
 from rsvae.experiment.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives.costs import cost_of
 from rsvae.objectives.objective import Objective
+
+_TERMS = Fork()
 
 
 class Transport(Objective):
@@ -22,10 +25,16 @@ class Transport(Objective):
     def loss(self, images: Tensor) -> Tensor:
         codes = self.codes(images)
         weight, cost_weight = self.settings.weight, self.settings.cost_weight
-        if not cost_weight:
+
+        def cost() -> Tensor:
+            return cost_weight * self.cost(self.logits(codes), images)
+
+        def penalty() -> Tensor:
             return weight * self.penalty(codes)
-        cost = cost_weight * self.cost(self.logits(codes), images)
-        return cost + weight * self.penalty(codes) if weight else cost
+
+        if weight and cost_weight:
+            return torch.add(*_TERMS(cost, penalty))
+        return cost() if cost_weight else penalty()
 
     def penalty(self, codes: Tensor) -> Tensor:
         chosen = self.settings.penalty

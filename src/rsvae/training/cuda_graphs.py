@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rsvae.base.forks import Fork
+
 Step = Callable[[Tensor, bool], Tensor]
 # Real steps, in which cuBLAS, Adam and the distances' tables allocate what they keep.
 EAGER_STEPS = 3
@@ -26,13 +28,14 @@ class GraphedStep:
         self.calls[kind] += 1
         if self.calls[kind] <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
+            with torch.cuda.stream(self.stream), Fork.allowed():
                 loss = self.step(batch, with_model)
             torch.cuda.current_stream().wait_stream(self.stream)
             return loss
         if kind not in self.graphs:
             graph, slot = torch.cuda.CUDAGraph(), batch.clone()
-            with torch.cuda.graph(graph, stream=self.stream):  # Records the step, runs nothing.
+            # Records the step, and runs nothing.
+            with torch.cuda.graph(graph, stream=self.stream), Fork.allowed():
                 self.graphs[kind] = graph, slot, self.step(slot, with_model)
         graph, slot, loss = self.graphs[kind]
         slot.copy_(batch)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from rsvae.base import devices
 from rsvae.models.model import Model, to_unit_range
 from rsvae.objectives.objective import Objective
 from rsvae.training.adam import Adam
@@ -15,18 +16,19 @@ from rsvae.training.adam import Adam
 class Learner(nn.Module):
     """An objective with its optimisers. `snapshot` holds all that the next step depends on."""
 
-    def __init__(self, objective: Objective, *, capturable: bool = False) -> None:
+    def __init__(self, objective: Objective) -> None:
         super().__init__()
         self.objective, self.settings = objective, objective.settings
-        self.average = copy.deepcopy(objective.model) if self.settings.average else None
         self.device = objective.model.device
+        self.layout = devices.layout(self.device, self.settings.precision)
+        if self.device.type != "cpu":
+            objective.to(memory_format=self.layout)
+        self.average = copy.deepcopy(objective.model) if self.settings.average else None
         self.rates = {"model": self.settings.learning_rate}
-        self.optimisers = {"model": self._adam(objective.model, self.rates["model"], capturable)}
+        self.optimisers = {"model": self._adam(objective.model, self.rates["model"])}
         if objective.critic is not None:
             self.rates["critic"] = self.settings.critic_learning_rate
-            self.optimisers["critic"] = self._adam(
-                objective.critic, self.rates["critic"], capturable
-            )
+            self.optimisers["critic"] = self._adam(objective.critic, self.rates["critic"])
         self.register_buffer("averaged_steps", torch.zeros((), device=self.device))
 
     @property
@@ -48,7 +50,7 @@ class Learner(nn.Module):
 
     def step(self, batch: Tensor, with_model: bool = True) -> Tensor:
         """Let the critic, then the model, learn from a batch. Returns the sum of their losses."""
-        images = to_unit_range(batch).contiguous(memory_format=torch.channels_last)
+        images = to_unit_range(batch).contiguous(memory_format=self.layout)
         losses = []
         if "critic" in self.optimisers:
             losses.append(self._descend("critic", self.objective.critic_loss, images))
@@ -78,19 +80,14 @@ class Learner(nn.Module):
                     like = value.to(self.device) if name == "step" else parameter
                     optimiser.state[parameter][name] = torch.empty_like(like).copy_(value)
 
-    def _adam(self, network: nn.Module, rate: float, capturable: bool) -> Adam | torch.optim.Adam:
+    def _adam(self, network: nn.Module, rate: float) -> Adam | torch.optim.Adam:
         parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         betas = self.settings.beta1, self.settings.beta2
         if self.device.type == "cpu":
             return Adam(parameters, rate, betas)
-        return torch.optim.Adam(
-            parameters,
-            # A CUDA graph would freeze a number, but reads a tensor at each replay.
-            lr=torch.tensor(rate, device=self.device) if capturable else rate,
-            betas=betas,
-            fused=True,
-            capturable=capturable,
-        )
+        # A CUDA graph would freeze a number, but reads a tensor at each replay.
+        lr = torch.tensor(rate, device=self.device)
+        return torch.optim.Adam(parameters, lr, betas, fused=True, capturable=True)
 
     def _descend(self, player: str, loss_of: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         optimiser, in_bfloat16 = self.optimisers[player], self.settings.precision == "bfloat16"

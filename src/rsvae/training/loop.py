@@ -47,7 +47,7 @@ class Training:
         model = Model(settings, (channels, height, width))
         objective = load(settings.objective_code)(model, settings).to(device)
         graphed = cuda_graphs and device.type == "cuda"
-        self.learner = Learner(objective, capturable=graphed)
+        self.learner = Learner(objective)
         self.step = GraphedStep(self.learner.step) if graphed else self.learner.step
 
     def epochs(self) -> Iterator[int]:
