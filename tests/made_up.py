@@ -52,7 +52,6 @@ def write_run(experiment, run, curves, images):
         sheet = {"samples": blobs(20), "training_images": blobs(20, seed=1)}
         np.savez(experiment.paths.nearest(run, sampler), memorisation=0.02, count=20, **sheet)
     experiment.paths.weights(run).write_text("")
-    experiment.paths.training_codes(run).write_text("")
     codes = np.random.default_rng(run.seed).normal(size=(20, 8))
     latents = {
         "codes": codes,

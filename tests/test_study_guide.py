@@ -68,7 +68,7 @@ def test_the_paper_has_the_users_title_models_and_number(study):
 def test_the_page_has_the_scores_in_words_and_then_every_figure(study):
     page = (study.results / "index.html").read_text()
     assert page.index("Linear probe accuracy") < page.index("<figure>") < page.index("<article>")
-    shown = re.findall(r'<a href="figures/(\w+)\.pdf">.*\s*<img src="data:image/png', page)
+    shown = re.findall(r'<a href="figures/(\w+)\.pdf">.*\s*<img src="data:image/webp', page)
     assert set(shown) == {path.stem for path in (study.results / "figures").iterdir()}
     assert {"codes", "traversals", "probe", "grid", "radii"} <= set(shown)
 

@@ -162,7 +162,7 @@ def test_every_result_is_made_even_if_every_run_diverged(study):
     assert "Mine 10 8 1 diverged" in pdf_text(experiment.paths.product("paper.pdf"))
     page = experiment.paths.product("index.html").read_text()
     assert r"<h1>100% \input{x} &amp; &lt;b&gt;</h1>" in page
-    assert page.count("<figure>") == page.count('<img src="data:image/png') == 8
+    assert page.count("<figure>") == page.count('<img src="data:image/webp') == 8
 
 
 @pytest.mark.parametrize(

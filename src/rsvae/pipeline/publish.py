@@ -56,7 +56,11 @@ def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, 
     paths |= {source.paths.study(name) for name in STUDIES if not target.paths.study(name).exists()}
     for path in paths:
         files.copy(path, target.paths.root / path.relative_to(source.paths.root))
-    replace(target, only=frozenset(kept + new)).save(described)
+    merged = replace(target, only=frozenset(kept + new))
+    merged.save(described)
+    # Figures show a model's first seed, and the folder is to stay small.
+    for run in set(merged.runs()) - set(merged.first_runs()):
+        target.paths.sheets(run).unlink(missing_ok=True)
     return new, skipped
 
 
@@ -110,7 +114,7 @@ def _files(experiment: Experiment, target: Experiment, run: Run) -> list[Path]:
     if Scoring("classifier") in scorings:
         found.append(paths.classifier_record(run.dataset))
     if run.model in WITH_WEIGHTS and run.seed == 0 and run.dataset not in target.tuning_datasets:
-        found += [paths.weights(run), paths.training_codes(run)]
+        found.append(paths.weights(run))
     return found
 
 

@@ -69,7 +69,9 @@ class Results:
 
     def samples(self, run: Run) -> Pixels:
         """The first 64, with shape (n, channels, height, width)."""
-        return results.sheets(self._experiment, run)["samples"]
+        if not (arrays := results.sheets(self._experiment, run)):
+            raise InputError(f"{run} has no samples: it diverged, or they were not kept")
+        return arrays["samples"]
 
     def name(self, model: str) -> str:
         """The model's label in figures and tables."""

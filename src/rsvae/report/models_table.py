@@ -87,7 +87,12 @@ def _table(experiment: Experiment, columns: list[str]) -> str:
             if count != results.sample_count(experiment, dataset):
                 title += f", {count:,} samples"
             models, metrics = [run.model for run in block], _metrics(scoring)
-            blocks.append((title, dataset, _cells(experiment, dataset, models, metrics, scores)))
+            cells = _cells(experiment, dataset, models, metrics, scores)
+            for model in models:  # A published model may have this score for some seeds only.
+                runs = experiment.runs(dataset, model)
+                scored = [run for run in runs if scoring in experiment.scorings(run)]
+                cells[model]["seeds"] = wording.seeds(experiment, scored)
+            blocks.append((title, dataset, cells))
     columns = _filled(columns, [cells for *_, cells in blocks])
     keys = differences.grid_keys(experiment, experiment.reported.first_runs())
     header = ["Model", *map(grids.setting_label, keys), *(HEADINGS[name] for name in columns)]

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import mimetypes
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +30,7 @@ TRACED = {
 }
 # So that the figures' text is as large as the page's.
 PIXELS_PER_INCH = 130
+LONGEST_WEBP_SIDE = 16383
 
 
 class Shown(NamedTuple):
@@ -71,8 +71,7 @@ def _shown(root: Path, file: Path, caption: str, picture: Path | None) -> Shown:
         return Shown(file.relative_to(root), caption, None)
     with Image.open(picture) as image:
         width = image.width * PIXELS_PER_INCH // PREVIEW_DPI
-    url = _data_url(picture.read_bytes(), mimetypes.types_map[picture.suffix])
-    return Shown(file.relative_to(root), caption, url, width)
+        return Shown(file.relative_to(root), caption, _data_url(image), width)
 
 
 def _summary(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict[str, Any]:
@@ -127,10 +126,7 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
     if epoch := results.diverged_epoch(experiment, run):
         return {"pictures": {}, "lines": {}, "length": f"diverged in epoch {epoch}"}
     trace, sheets = results.trace(experiment, run), results.sheets(experiment, run)
-    pictures = {"samples": _sheet_url(sheets["samples"][:32])}
-    if "originals" in sheets:
-        pairs = export.paired(sheets["originals"], sheets["reconstructions"])
-        pictures["test images and their reconstructions"] = _sheet_url(pairs[:16])
+    pictures = _pictures(sheets) if sheets else {}
     curves = {name: trace[column] for column, name in TRACED.items() if trace[column].notna().all()}
     curves = curves if experiment.is_trained(run) else {}
     lines = {
@@ -139,14 +135,20 @@ def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
     return {"pictures": pictures, "lines": lines, "length": wording.length(experiment, [run])}
 
 
-def _sheet_url(images: Pixels) -> str:
-    png = io.BytesIO()
-    export.sheet(images, columns=8).save(png, "png")
-    return _data_url(png.getvalue(), "image/png")
+def _pictures(sheets: dict[str, Pixels]) -> dict[str, str]:
+    shown = {"samples": sheets["samples"][:32]}
+    if "originals" in sheets:
+        pairs = export.paired(sheets["originals"], sheets["reconstructions"])
+        shown["test images and their reconstructions"] = pairs[:16]
+    return {name: _data_url(export.sheet(images, columns=8)) for name, images in shown.items()}
 
 
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+def _data_url(image: Image.Image) -> str:
+    """Lossless WebP, which halves the figures' PNGs. `quality` is then only the effort."""
+    image.thumbnail((LONGEST_WEBP_SIDE, LONGEST_WEBP_SIDE))
+    webp = io.BytesIO()
+    image.save(webp, "webp", lossless=True, quality=25, method=2)
+    return f"data:image/webp;base64,{base64.b64encode(webp.getvalue()).decode()}"
 
 
 def _polyline(curve: pd.Series) -> str:

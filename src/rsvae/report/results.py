@@ -45,8 +45,8 @@ def study(experiment: Experiment, name: str) -> pd.DataFrame:
 
 
 def sheets(experiment: Experiment, run: Run) -> dict[str, NDArray[np.uint8]]:
-    """A diverged run has none."""
-    if diverged_epoch(experiment, run):
+    """Empty for a diverged run, and for a published one that is not its model's first."""
+    if diverged_epoch(experiment, run) or not experiment.has(experiment.paths.sheets(run)):
         return {}
     with np.load(experiment.paths.sheets(run)) as arrays:
         return dict(arrays)
