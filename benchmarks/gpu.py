@@ -1,5 +1,6 @@
 """Training with CUDA graphs, features and distances, beside the peers on the same GPU."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -9,43 +10,63 @@ from benchmarks.timing import Work, race, report, report_ratio
 from benchmarks.training import CIFAR_BATCHES, our_epoch
 from rsvae.distances import radon_sobolev
 
-IMAGES = 1024
+SetUp = Callable[[], Work]
+IMAGES, POINTS = 1024, (16384, 64)
+graphed = partial(our_epoch, cuda_graphs=True)
+inception = partial(features.our_features, count=IMAGES)
+
+# Each peer with its set-up, and with the work of ours that is set beside it.
+RIVALS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
+    "the usual loop": (
+        peers.usual_mnist_epoch,
+        {
+            "MNIST epoch of `rs`": partial(graphed, "rs"),
+            "The same without CUDA graphs": partial(our_epoch, "rs"),
+        },
+    ),
+    "pythae": (
+        partial(peers.pythae_epoch, "vae"),
+        {"MNIST epoch of `vae`": partial(graphed, "vae")},
+    ),
+    "torch's layers": (
+        partial(peers.default_layout_epoch, 391 * CIFAR_BATCHES),
+        {f"{CIFAR_BATCHES} of CIFAR-10's 128 batches": partial(graphed, "rs", "cifar10")},
+    ),
+    "pytorch-fid": (
+        partial(features.pytorch_fid_features, IMAGES),
+        {
+            f"Inception features of {IMAGES} images": partial(inception, "float32"),
+            "The same in bfloat16": partial(inception, "bfloat16"),
+        },
+    ),
+    "geomloss energy": (
+        partial(distances.with_gradient, distances.geomloss_energy, POINTS),
+        {
+            distances.label("Exact RS to N(0, I)", POINTS): partial(
+                distances.with_gradient, radon_sobolev, POINTS
+            )
+        },
+    ),
+}
 
 
-def warmed(work: Work) -> Work:
+def warmed(set_up: SetUp) -> Work:
     """The first call loads kernels and captures graphs."""
+    work = set_up()
     work()
+    torch.cuda.synchronize()
     return work
-
-
-def graphed(name: str, dataset: str = "mnist") -> Work:
-    return warmed(our_epoch(name, dataset, cuda_graphs=True))
 
 
 def run() -> None:
     if not torch.cuda.is_available():
         report("The GPU's figures", "", "", "", "need a GPU")
         return
-    rivals = partial(graphed, "rs"), partial(our_epoch, "rs"), peers.usual_mnist_epoch
-    (ours, _), (plain, _), (usual, _) = race(*rivals, rounds=3)
-    report_ratio("MNIST epoch of `rs`", ours, "the usual loop", usual)
-    report_ratio("The same without CUDA graphs", plain, "the usual loop", usual)
-
-    layers = partial(peers.default_layout_epoch, 391 * CIFAR_BATCHES)
-    (ours, _), (peer, _) = race(partial(graphed, "rs", "cifar10"), layers, rounds=7)
-    report_ratio(f"{CIFAR_BATCHES} of CIFAR-10's 128 batches", ours, "torch's layers", peer)
-
-    own = (partial(features.our_features, name, IMAGES) for name in ("float32", "bfloat16"))
-    theirs = partial(features.pytorch_fid_features, IMAGES)
-    (ours, _), (in_bfloat16, _), (peer, _) = race(*own, theirs, rounds=3)
-    report_ratio(f"Inception features of {IMAGES} images", ours, "pytorch-fid", peer)
-    report_ratio("The same in bfloat16", in_bfloat16, "pytorch-fid", peer)
-
-    (ours, _), (peer, _) = race(
-        partial(graphed, "vae"), partial(peers.pythae_epoch, "vae"), rounds=3
-    )
-    report_ratio("MNIST epoch of `vae`", ours, "pythae", peer)
-
-    for shape in (16384, 64), (469, 8):
-        ours, peer = distances.seconds(shape, radon_sobolev, distances.geomloss_energy, repeats=5)
-        report_ratio(distances.label("Exact RS to N(0, I)", shape), ours, "geomloss energy", peer)
+    set_ups: dict[str, SetUp] = {}
+    for peer, (theirs, ours) in RIVALS.items():
+        set_ups |= {peer: theirs} | ours
+    results = race(*(partial(warmed, set_up) for set_up in set_ups.values()), rounds=2)
+    seconds = {name: time for name, (time, _) in zip(set_ups, results, strict=True)}
+    for peer, (_, ours) in RIVALS.items():
+        for work in ours:
+            report_ratio(work, seconds[work], peer, seconds[peer])

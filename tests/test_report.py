@@ -218,15 +218,19 @@ def test_a_copy_that_stands_for_a_dataset_gets_no_verdict(made_up):
 
 
 def test_the_real_dataset_displaces_its_copy_only_with_the_papers_model(made_up):
-    values = config.load(PRESET).model_dump(exclude_unset=True)
+    values = config.load().model_dump(exclude_unset=True)
+    copy = {"label": "JPEG copy", "source": "photos", "stands_for": "cifar10", "batch_size": 391}
     datasets, fid = ["cifar10", "cifar10_jpeg"], {"rs": 117, "rs_sharp": 90}
-    experiment = made_up(fid, presets=[PRESET], datasets=datasets)
+    entries = values["model_settings"]
+    entries["rs"]["datasets"], entries["rs_sharp"]["datasets"] = ["cifar10_jpeg"], ["cifar10"]
+    options = {"datasets": datasets, "model_settings": entries}
+    options["dataset_settings"] = values["dataset_settings"] | {"cifar10_jpeg": copy}
+    experiment = made_up(fid, **options)
     assert catalogue(experiment)["image_term"].runs == [Run("cifar10", "rs_sharp", 0)]
     assert "JPEG copy" in claim(experiment, "FID of RS on CIFAR-10").note
     assert claim(experiment, "Error of a random image of CIFAR-10").verdict == "differs"
-    entries = values["model_settings"]
     entries["rs"]["datasets"] = datasets
-    both = made_up(fid, presets=[PRESET], folder="both", datasets=datasets, model_settings=entries)
+    both = made_up(fid, folder="both", **options)
     assert claim(both, "FID of RS on CIFAR-10").verdict == "reproduced"
 
 
@@ -350,6 +354,22 @@ def test_a_published_run_may_gain_scores_and_a_replaced_one_loses_them(
         metrics_after(fewer)
     retrained = made_up({"rs": 28}, {"rs": {"sw": 1 + WAVE / 9}}, folder="retrained")
     assert not {"gmm_fid", "gmm_memorisation"} & metrics_after(retrained)
+
+
+def test_only_the_first_published_seed_keeps_its_samples(made_up, tmp_path, merge_finished):
+    whole = made_up({"rs": [28, 29, 30]}, folder="whole", seeds=[0, 1, 2], samplers=["gmm"])
+    target = Experiment(whole.config, Paths(tmp_path / "reference"))
+
+    def seeds_with_samples(source):
+        merge_finished(source, target)
+        merged = Experiment.load(target.paths.experiment())
+        return [run.seed for run in merged.runs() if results.sheets(merged, run)]
+
+    assert seeds_with_samples(made_up({"rs": [0, 29, 30]}, folder="late", seeds=[1, 2])) == [1]
+    first = made_up({"rs": 28}, folder="first", samplers=["gmm"])
+    assert seeds_with_samples(first) == [0]
+    table = models_table(Experiment.load(target.paths.experiment()))
+    assert re.findall(r"RS & (\d) & (\d+)", table) == [("3", "29"), ("1", "28")]
 
 
 def test_a_run_needs_its_first_score_unless_that_is_published(made_up, tmp_path, merge_finished):
@@ -523,8 +543,9 @@ def test_the_sharp_model_is_the_trial_with_the_lowest_held_out_kid(published, da
 def test_the_published_folder_is_small_and_its_first_seeds_give_samples(published):
     kept = (path for path in PUBLISHED.rglob("*") if path.parent.name != "previews")
     assert sum(path.stat().st_size for path in kept) < 40e6
-    reported = published.reported.first_runs(None, "rs", "rs_sharp")
-    for run in (run for run in reported if run.dataset != "cifar10_jpeg"):
+    first = published.reported.first_runs(None, "rs", "rs_sharp")
+    assert len(first) == 6
+    for run in first:
         samples = rsvae.load_run(published.paths.run(run)).sample(20)
         assert samples.std(0).mean() > 0.1
 
