@@ -357,7 +357,7 @@ def test_a_published_run_may_gain_scores_and_a_replaced_one_loses_them(
 
 
 def test_only_the_first_published_seed_keeps_its_samples(made_up, tmp_path, merge_finished):
-    whole = made_up({"rs": [28, 29, 30]}, folder="whole", seeds=[0, 1, 2], samplers=["gmm"])
+    whole = made_up({"rs": [28, 29, 30]}, folder="whole", seeds=[0, 1, 2])
     target = Experiment(whole.config, Paths(tmp_path / "reference"))
 
     def seeds_with_samples(source):
@@ -366,10 +366,7 @@ def test_only_the_first_published_seed_keeps_its_samples(made_up, tmp_path, merg
         return [run.seed for run in merged.runs() if results.sheets(merged, run)]
 
     assert seeds_with_samples(made_up({"rs": [0, 29, 30]}, folder="late", seeds=[1, 2])) == [1]
-    first = made_up({"rs": 28}, folder="first", samplers=["gmm"])
-    assert seeds_with_samples(first) == [0]
-    table = models_table(Experiment.load(target.paths.experiment()))
-    assert re.findall(r"RS & (\d) & (\d+)", table) == [("3", "29"), ("1", "28")]
+    assert seeds_with_samples(made_up({"rs": 28}, folder="first")) == [0]
 
 
 def test_a_run_needs_its_first_score_unless_that_is_published(made_up, tmp_path, merge_finished):

@@ -40,7 +40,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
 def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
     config, runs, extractors = experiment.config, experiment.runs(), experiment.extractors()
     seeds = {len(experiment.runs(run.dataset, run.model)) for run in runs}
-    reported = experiment.reported.datasets
+    reported, trained = experiment.reported.datasets, [*filter(experiment.is_trained, runs)]
     real_counts = sorted({results.real_count(experiment, name) for name in reported})
     sample_counts = sorted({results.sample_count(experiment, name) for name in reported})
     fewer = [
@@ -67,13 +67,13 @@ def _of_any_experiment(experiment: Experiment) -> dict[str, str]:
     words = _words(
         PaperTitle=config.title or config.experiment,
         ExperimentName=config.experiment,
-        RunCount=counted(sum(map(experiment.is_trained, runs)), "run"),
+        RunCount=counted(len(trained), "run"),
         DatasetList=listed(map(experiment.dataset_label, reported)),
         EpochList=listed(sorted({experiment.settings(run).epochs for run in runs}), "or"),
         SeedList=listed(sorted({run.seed for run in runs}), "or"),
         SampleCount=listed((f"{count:,}" for count in sample_counts), "or"),
         RealCount=listed((f"{count:,}" for count in real_counts), "or"),
-        DeviceList=listed(sorted({_device(experiment, run) for run in runs})),
+        DeviceList=listed(sorted({_device(experiment, run) for run in trained or runs})),
         ScoreName=score_label(config.features[0]),
         FeatureList=listed(EXTRACTORS[extractor].label for extractor in extractors),
         FeaturePrecision=listed(sorted({*map(config.precision_of, reported)}), "or"),

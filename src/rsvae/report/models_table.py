@@ -87,12 +87,7 @@ def _table(experiment: Experiment, columns: list[str]) -> str:
             if count != results.sample_count(experiment, dataset):
                 title += f", {count:,} samples"
             models, metrics = [run.model for run in block], _metrics(scoring)
-            cells = _cells(experiment, dataset, models, metrics, scores)
-            for model in models:  # A published model may have this score for some seeds only.
-                runs = experiment.runs(dataset, model)
-                scored = [run for run in runs if scoring in experiment.scorings(run)]
-                cells[model]["seeds"] = wording.seeds(experiment, scored)
-            blocks.append((title, dataset, cells))
+            blocks.append((title, dataset, _cells(experiment, dataset, models, metrics, scores)))
     columns = _filled(columns, [cells for *_, cells in blocks])
     keys = differences.grid_keys(experiment, experiment.reported.first_runs())
     header = ["Model", *map(grids.setting_label, keys), *(HEADINGS[name] for name in columns)]
@@ -110,7 +105,9 @@ def _by_scoring_and_length(
 ) -> dict[tuple[Scoring, int], list[Run]]:
     blocks, order = defaultdict(list), experiment.extractors(dataset)
     for run in experiment.first_runs(dataset):
-        for scoring in experiment.scorings(run):
+        scorings = experiment.scorings(run)
+        # Few published runs have a second score, and `rivals_table` shows those.
+        for scoring in scorings if experiment.only is None else scorings[:1]:
             blocks[scoring, experiment.settings(run).epochs].append(run)
     keys = sorted(blocks, key=lambda key: (key[0].sampler != PRIOR, order.index(key[0].extractor)))
     return {key: blocks[key] for key in keys}

@@ -56,7 +56,7 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
     """RS against the second distance over the settled epochs, a panel for each dataset."""
     cells = [list(cell) for _, cell in groupby(runs, lambda run: run.dataset)]
     columns, rows = min(len(cells), 3), math.ceil(len(cells) / 3)
-    figure, axes = style.panels(rows, columns, 2.3 * rows, min(style.WIDTH, 3 * columns))
+    figure, axes = style.panels(rows, columns, 2.45 * rows, min(style.WIDTH, 3 * columns))
     for panel, cell in zip(axes, cells, strict=False):
         second, span = _second_distance(experiment, cell[0].dataset), "no epochs"
         for variant, run in enumerate(results.finished(experiment, cell)):
@@ -68,7 +68,7 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
         r = results.mean_correlation(experiment, cell, "rs_paper", second)
         finding = "too few for $r$" if r is None else f"$r$ = {r.text(2)}"
         names = f"{experiment.dataset_label(cell[0].dataset)}, {_label(experiment, cell)}"
-        panel.set_title(f"{style.plain(names)}\n{span}: {finding}")
+        panel.set_title(f"{style.plain(names)}\n{span}\n{finding}")
         panel.set(xlabel=f"RS by equation 20, plus {original.OFFSET}", ylabel=second.upper())
         panel.xaxis.set_major_locator(MaxNLocator(3))
     for spare in axes[len(cells) :]:
