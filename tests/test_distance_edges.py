@@ -119,7 +119,9 @@ def test_a_gpus_products_agree_with_float64(monkeypatch, name, layout):
     monkeypatch.setattr(potentials, "by_products", potentials.by_wide_products)
     monkeypatch.setattr(potentials, "WIDE_CHUNK", 250**2)
     value, gradient = with_gradient(TO_NORMAL[name], x)
-    assert value.item() == pytest.approx(wide_value.item(), rel=1e-4, abs=1e-6)
+    # The outlier's terms cancel, to within the rounding of the weights to float32.
+    rounding = 1e-7 * x.norm(dim=1).mean().item() if layout == "outlier" else 1e-6
+    assert value.item() == pytest.approx(wide_value.item(), rel=1e-5, abs=rounding)
     assert (gradient - wide_gradient).abs().max() <= 1e-3 * wide_gradient.abs().max() + 1e-12
 
 

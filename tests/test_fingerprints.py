@@ -69,7 +69,7 @@ def test_a_run_depends_on_its_own_parts_alone():
     assert {"runtime", "cuda_graphs", "transport", "dense"} <= code("rs")
     assert not {"mmd", "critics", "vae", "conv", "folders", "settings"} & code("rs")
     assert code("wae_mmd") - code("rs") == {"mmd"}
-    assert code("rs", (3, 32, 32)) - code("rs") == {"conv"}
+    assert code("rs", (3, 32, 32)) - code("rs") == {"conv", "conv_products"}
 
 
 def test_a_folder_counts_by_content(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from rsvae.experiment.scores import (
     score_label,
 )
 from rsvae.report import latex, results, wording
-from rsvae.report.intervals import winner
+from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape
 
 HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
@@ -29,6 +29,8 @@ HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
     "seeds": "Seeds",
     "minutes": "Min.",
 }
+# With an interval in every column, the table of all scores would not fit a page's width.
+MEANS_ALONE = ("density", "coverage", "probe_accuracy")
 Cells = dict[str, dict[str, str]]  # LaTeX, by model and then by column.
 
 
@@ -154,12 +156,12 @@ def _cells(
             row["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
     scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
     for name, metric in metrics.items():
-        for model, text in _column(scores, metric).items():
+        for model, text in _column(scores, metric, name in MEANS_ALONE).items():
             rows.setdefault(model, {})[name] = text
     return rows
 
 
-def _column(scores: pd.DataFrame, metric: str) -> dict[str, str]:
+def _column(scores: pd.DataFrame, metric: str, means_alone: bool) -> dict[str, str]:
     """Its cells by model."""
     estimates, better = results.estimates(scores, metric), METRICS[metric].better
     decimals = wording.decimals(scores, metric)
@@ -167,4 +169,6 @@ def _column(scores: pd.DataFrame, metric: str) -> dict[str, str]:
         return {model: f"({one.mean:.{decimals}f})" for model, one in estimates.items()}
     rivals = {model: one for model, one in estimates.items() if model != REAL_IMAGES}
     best = winner(rivals, lowest=better == "lower") if better else None
+    if means_alone:
+        estimates = {model: Estimate.of([one.mean]) for model, one in estimates.items()}
     return {m: latex.estimate(one, decimals, bold=m == best) for m, one in estimates.items()}
