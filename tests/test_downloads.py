@@ -23,6 +23,8 @@ from rsvae.data import datasets, load_images, load_labels, open_images
 from rsvae.data.prepare import random_image_error
 
 CONTENT = np.random.default_rng(0).bytes(2**18)
+# Seconds. The server shares this process, which a collection of garbage can hold up.
+PATIENCE = 3
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -46,7 +48,7 @@ class Mirror(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body[: len(body) // 2])
         if kind == "stalls":
-            time.sleep(1)
+            time.sleep(2 * PATIENCE)
         elif kind != "cut":
             time.sleep(0.1)
             self.wfile.write(body[len(body) // 2 :])
@@ -58,7 +60,7 @@ class Mirror(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(download, "cache_dir", lambda: tmp_path / "cache")
-    monkeypatch.setattr(download, "TIMEOUT", 0.5)
+    monkeypatch.setattr(download, "TIMEOUT", PATIENCE)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.body, server.asked, server.faults, server.starts = CONTENT, [], [], []
         server.mirrors = lambda *kinds: tuple(

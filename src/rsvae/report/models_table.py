@@ -30,7 +30,7 @@ HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
     "minutes": "Min.",
 }
 # With an interval in every column, the table of all scores would not fit a page's width.
-MEANS_ALONE = ("density", "coverage", "probe_accuracy")
+MEANS_ALONE = ("density", "coverage", "memorisation", "probe_accuracy")
 Cells = dict[str, dict[str, str]]  # LaTeX, by model and then by column.
 
 
