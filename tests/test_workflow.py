@@ -306,7 +306,7 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
         assert "needs the dataset fashion" in snakemake(
             project, "figure4", config=restyled, ok=False
         )
-        command = "--out", "published.png"
+        command = "--sampler", "gmm", "--data", "my data/$(a).npy", "--out", "published.png"
         project.run("rsvae", "sample", reference / "runs/digits/rs/seed0", *command)
     finally:
         aside.rename(results)

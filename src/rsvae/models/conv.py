@@ -95,17 +95,17 @@ class Narrowing(nn.Conv2d):
     """
 
     def forward(self, maps: Tensor) -> Tensor:
+        if not (suits_onednn(maps) or suits_cublas(maps)):
+            return super().forward(maps)
         assert self.bias is not None
         count, channels, height, width = maps.shape
         taps = self.weight.permute(2, 3, 0, 1).reshape(-1, channels)
-        if suits_onednn(maps):
+        if suits_cublas(maps):
+            planes = _overlaid(*per_pixel(taps, maps).unflatten(1, (4, -1)).unbind(1))
+        else:
             pixels = maps.permute(0, 2, 3, 1).reshape(-1, channels)
             parts = linear(taps, pixels).view(4, self.out_channels, count, height, width)
             planes = _overlaid(*parts).transpose(0, 1)
-        elif suits_cublas(maps):
-            planes = _overlaid(*per_pixel(taps, maps).unflatten(1, (4, -1)).unbind(1))
-        else:
-            return super().forward(maps)
         return planes + self.bias[:, None, None]
 
 
