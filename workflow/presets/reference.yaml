@@ -56,8 +56,10 @@ sweep: [reconstruction_only, rs_lambda1, rs_lambda10, rs_lambda100, rs_lambda100
 fewer_samples: {dinov2: 2000, gmm: 2000}
 
 dataset_settings:
-  mnist: &checked {features: [inception, dinov2], samplers: [prior, gmm]}
-  fashion_mnist: *checked
+  mnist: &grey
+    <<: &checked {features: [inception, dinov2], samplers: [prior, gmm]}
+    seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+  fashion_mnist: *grey
   cifar10: *checked
   mnist_held_out:
     label: MNIST (first search)
@@ -82,22 +84,22 @@ dataset_settings:
 
 model_settings:
   rs: {datasets: [mnist, fashion_mnist, cifar10, mnist_held_out]}
-  rs_exact: {datasets: [mnist, fashion_mnist]}
+  rs_exact: {datasets: [mnist, fashion_mnist], seeds: &three [0, 1, 2]}
   sw: &rival {datasets: [mnist, fashion_mnist, cifar10]}
   cw: *rival
-  rs_coarse: {datasets: [mnist]}
-  rs_tuned: {datasets: [mnist, fashion_mnist, mnist_search, fashion_search]}
-  rs_sharp: {datasets: [mnist, fashion_mnist, cifar10], epochs: 50, precision: bfloat16}
+  rs_coarse: {datasets: [mnist], seeds: *three}
+  rs_tuned: {datasets: [mnist, fashion_mnist, mnist_search, fashion_search], seeds: *three}
+  rs_sharp: {datasets: [mnist, fashion_mnist, cifar10], seeds: *three, epochs: 50, precision: bfloat16}
 
   # The paper reads its ablations at epoch 100.
-  reconstruction_only: &swept {datasets: [mnist], seeds: [0], epochs: 100, features: [classifier]}
+  reconstruction_only: &swept {datasets: [mnist], seeds: *three, epochs: 100, features: [classifier]}
   rs_lambda1: *swept
   rs_lambda10: *swept
   rs_lambda100: {<<: *swept, label: RS λ = 100, base: rs}
   rs_lambda1000: *swept
   latent_only: *swept
 
-  wae_gan: &cookbook {datasets: [mnist], seeds: [0], epochs: 100}
+  wae_gan: &cookbook {datasets: [mnist], seeds: *three, epochs: 100}
   rs_short: {<<: *cookbook, label: RS short, base: rs}
   wae_mmd: *cookbook
   aae: *cookbook

@@ -97,14 +97,16 @@ class Evidence:
         return Claim(text, value, ours, verdict, "; ".join(filter(None, notes)))
 
 
-def _comparison(sides: list[Evidence], text: str, value: str, ours: str, verdict: str) -> Claim:
+def _comparison(
+    sides: list[Evidence], text: str, value: str, ours: str, verdict: str, note: str = ""
+) -> Claim:
     """A claim about several models, which needs the paper's protocol for each."""
     notes = [*dict.fromkeys(note for side in sides for note in side.shortfalls)]
     if notes:
         verdict = UNTESTED
     elif verdict == INCONCLUSIVE:
         single = any(len(side.runs) == 1 for side in sides)
-        notes = ["one seed gives no interval" if single else "within the seeds’ noise"]
+        notes = ["one seed gives no interval" if single else note or "within the seeds’ noise"]
     return Claim(text, value, ours, verdict, "; ".join(notes))
 
 
@@ -138,7 +140,10 @@ def _equally_well(experiment: Experiment) -> Iterator[Claim]:
             verdict = REPRODUCED
         if any(abs(gap.mean) - gap.margin > RELATIVE * least for gap in gaps):
             verdict = DIFFERS
-        yield _comparison(sides, text, value, f"{least:.1f} to {most:.1f}", verdict)
+        widest, note = max(gaps, key=lambda gap: abs(gap.mean)), ""
+        if abs(widest.mean) > widest.margin:
+            note = f"a real gap of {abs(widest.mean):.1f} ± {widest.margin:.1f}, at the limit"
+        yield _comparison(sides, text, value, f"{least:.1f} to {most:.1f}", verdict, note)
 
 
 def _table1(experiment: Experiment) -> Iterator[Claim]:
