@@ -9,10 +9,11 @@ import sys
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
-from rsvae.base.errors import InputError
-from rsvae.experiment.config import load
-from rsvae.experiment.paths import REFERENCE
-from rsvae.pipeline import published, slurm
+from rsvae.util.errors import InputError
+from rsvae.config.schema import load
+from rsvae.config.paths import REFERENCE
+from rsvae.pipeline import reference
+from rsvae.pipeline import slurm
 from rsvae.pipeline.plan import Plan, refusals
 from rsvae.pipeline.shell import prefix, step
 from rsvae.studies import STUDIES
@@ -25,7 +26,7 @@ try:
     # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
     checked = load(*given.configfiles, base=Path("config.yaml"), texts=given.config_args)
     if checked.is_published:
-        experiment = published.experiment(checked)
+        experiment = reference.experiment(checked)
     else:
         plan = Plan(
             checked,
@@ -50,12 +51,12 @@ ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}"
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
 shell.prefix(prefix(checked, conda=IN_CONDA))
-slurm.mend()
+slurm.patch_plugin()
 
 # Snakemake takes its default target from this file alone: it is the first rule.
 if checked.is_published:
     # No rule declares an output, so Snakemake deletes nothing there.
-    for target in published.targets(experiment):
+    for target in reference.targets(experiment):
 
         rule:
             name:

@@ -10,10 +10,10 @@ from PIL import Image
 
 from benchmarks import features, peers
 from benchmarks.checkouts import checkouts, measure, report_each
-from rsvae.features.classifier import Classifier
+from rsvae.evaluation.classifier import Classifier
 
 SMALL, LARGE = 600, 60_000
-MOST_SCORED, SCORED_BY_INCEPTION = 10_000, 50
+MAX_SCORED, SCORED_BY_INCEPTION = 10_000, 50
 
 
 def run() -> None:
@@ -46,7 +46,7 @@ def _commands(inputs: Path) -> Iterator[tuple[str, list[str | Path]]]:
             Image.fromarray(digit[0]).save(folder / f"{number}.jpg")
         yield f"`encode`, a folder of {count:,} JPEGs", ["encode", run, folder, "--out=codes.npy"]
 
-        scored = min(count, MOST_SCORED)
+        scored = min(count, MAX_SCORED)
         sets = saved("real", digits[:scored]), saved("generated", digits[-scored:])
         name = f"`score` with the classifier, 2×{scored:,} images"
         yield name, ["score", *sets, "--features=classifier", "--weights", classifier]

@@ -11,10 +11,10 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, race, report, report_ratio
-from rsvae.base import runtime
-from rsvae.features.extraction import Extractor
-from rsvae.features.weights import locate
+from rsvae.evaluation.extraction import Extractor
+from rsvae.evaluation.weights import locate
 from rsvae.metrics import frechet_distance
+from rsvae.util import runtime
 
 IMAGES, ROUNDS = 50, 4
 

@@ -11,7 +11,7 @@ import torch
 from benchmarks import in_checkout, peers
 from benchmarks.checkouts import checkouts, report_each
 from benchmarks.timing import race
-from rsvae.experiment import config, reading
+from rsvae.config import schema, yaml_files
 
 ROUNDS = 3
 # Ten of the protocol's batches.
@@ -28,11 +28,11 @@ def run() -> None:
             np.savez(path, x_train=images.numpy(), x_test=images[:50].flip(3).numpy())
             return f"--data={path}"
 
-        configs = [reading.read(checkout / "config.yaml") for checkout in checkouts()]
+        configs = [yaml_files.read(checkout / "config.yaml") for checkout in checkouts()]
         digits = data("digits", peers.mnist()[:DIGITS])
         options: dict[str, tuple[str, ...]] = {
             f"`{name}`, {DIGITS:,} MNIST images": (digits, f"--model={name}")
-            for name, entry in config.load().model_settings.items()
+            for name, entry in schema.load().model_settings.items()
             if entry.weights == "trained" and all(name in one["model_settings"] for one in configs)
         }
         for shape, batch, batches in SHAPES:

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import Work
-from rsvae.base.downloads import fetch
+from rsvae.config import schema
 from rsvae.data import load_images
 from rsvae.data.datasets import DATASETS
-from rsvae.experiment import config
 from rsvae.models.conv import Crop
+from rsvae.util.downloads import fetch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 DATA_DIRS = [*map(Path, filter(None, os.environ.get("RSVAE_DATA_DIRS", "").split(os.pathsep)))]
@@ -127,7 +127,7 @@ def pythae_epoch(name: str) -> Work:
         )
     else:
         model = models.WAE_MMD(models.WAE_MMD_Config(**shape), Encoder(), Decoder())
-    images, batch_size = mnist() / 255, config.load().settings("mnist", name).batch_size
+    images, batch_size = mnist() / 255, schema.load().settings("mnist", name).batch_size
     with tempfile.TemporaryDirectory() as folder:
         options = trainers.BaseTrainerConfig(
             output_dir=folder, per_device_train_batch_size=batch_size

@@ -9,10 +9,10 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, duration, race, report, report_ratio, seconds_of
-from rsvae.base import runtime
-from rsvae.base.products import product, suits_onednn
-from rsvae.experiment import config
+from rsvae.accel.matmul import product, suits_onednn
+from rsvae.config import schema
 from rsvae.training.loop import Training
+from rsvae.util import runtime
 
 MNIST_WIDTHS, MNIST_BATCH, MNIST_BATCHES = (784, 200, 200, 200, 8, 200, 200, 200, 784), 469, 128
 CIFAR_BATCHES = 8
@@ -22,7 +22,7 @@ def training_of(name: str, dataset: str = "mnist", *, cuda_graphs: bool = False)
     device = runtime.prepare()
     images = peers.mnist() if dataset == "mnist" else peers.cifar_sized(391 * CIFAR_BATCHES)
     test_images = peers.mnist("test") if dataset == "mnist" else images
-    settings = config.load().settings(dataset, name)
+    settings = schema.load().settings(dataset, name)
     return Training(settings, images, test_images, device, cuda_graphs=cuda_graphs)
 
 

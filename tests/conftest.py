@@ -14,6 +14,12 @@ os.environ.setdefault("NUMBA_OPT", "0")
 NO_COLLECTION = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)"
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "end_to_end":
+            item.add_marker(pytest.mark.end_to_end)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     """No test reads or fills the user's cache of downloads."""
@@ -23,7 +29,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _plain_process(monkeypatch):
     """A command that runs within the tests' process leaves its arithmetic alone."""
-    from rsvae.base import devices, runtime
+    from rsvae.util import devices, runtime
 
     monkeypatch.setattr(runtime, "prepare", devices.choose)
 
@@ -55,7 +61,7 @@ def weights(tmp_path_factory):
         return Path(real)
     import torch
 
-    from rsvae.features import inception
+    from rsvae.evaluation import inception
 
     torch.manual_seed(0)
     network = inception.untrained()

@@ -5,10 +5,10 @@ import pandas as pd
 from support import blobs, pdf_text
 from support import run as run_command
 
-from rsvae.base import files
-from rsvae.experiment import records
-from rsvae.experiment.scores import metric_name
+from rsvae.config import records
+from rsvae.config.registry import metric_name
 from rsvae.report import results
+from rsvae.util import files
 
 WAVE = np.sin(np.arange(101) * 2.0)
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from rsvae.base.errors import InputError
-from rsvae.experiment.scores import EXTRACTORS, PRIOR, SAMPLERS
+from rsvae.config.registry import EXTRACTORS, PRIOR, SAMPLERS
 from rsvae.pipeline import commands
+from rsvae.util.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rsvae.base.pixels import Pixels
     from rsvae.data.collection import Collection
     from rsvae.models.model import Model
+    from rsvae.util.pixels import Pixels
 
 SOURCE = (
     "mnist, fashion_mnist, cifar10, a folder or archive of images, or an .npy or .npz file. "
@@ -92,13 +92,13 @@ def train(
     checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 300,
 ) -> None:
     """Train a model. The same command resumes it, and more epochs extend it."""
+    from rsvae.config import schema
+    from rsvae.config.yaml_files import assignments
     from rsvae.data.prepare import load_split
-    from rsvae.experiment import config
-    from rsvae.experiment.reading import assignments
 
-    base, others = config.in_use(), [config_file] if config_file else []
-    known = config.load(*others, base=base)
-    names = ["the package's" if base == config.SHIPPED else base, *others]
+    base, others = schema.in_use(), [config_file] if config_file else []
+    known = schema.load(*others, base=base)
+    names = ["the package's" if base == schema.SHIPPED else base, *others]
     print(f"config: {', then '.join(map(str, names))}", file=sys.stderr)
     dataset = data if data in known.dataset_settings else None
     given = {key: value for key, value in (("seed", seed), ("epochs", epochs)) if value is not None}
@@ -110,16 +110,16 @@ def train(
     settings = known.settings(dataset, model, **overrides)
     if settings.weights != "trained":
         raise InputError(f"{model} is not trained: the workflow downloads the author's weights")
-    config.check_user_functions(settings)
-    stored = known.data(data) if dataset else config.DataSettings(source=data)
+    schema.check_user_functions(settings)
+    stored = known.data(data) if dataset else schema.DataSettings(source=data)
     folders = [*(data_dirs or []), *known.data_dirs]
     reading = stored.model_copy(
         update={"size": size or stored.size, "white": white or stored.white}
     )
     split = load_split(**reading.model_dump(), data_dirs=folders)
 
-    from rsvae.experiment.paths import TRAINING_CODES
-    from rsvae.models import samplers
+    from rsvae.config.paths import TRAINING_CODES
+    from rsvae.evaluation import samplers
     from rsvae.training import runs
 
     runs.train(
@@ -162,7 +162,7 @@ def sample(
     import torch
 
     from rsvae.data import export
-    from rsvae.models import outputs, samplers
+    from rsvae.evaluation import outputs, samplers
 
     model = _load(run, device, network)
     if sampler == PRIOR:
@@ -192,7 +192,7 @@ def reconstruct(
 ) -> None:
     """Write images, each followed by its reconstruction."""
     from rsvae.data import export
-    from rsvae.models import outputs
+    from rsvae.evaluation import outputs
 
     model = _load(run, device, network)
     images = _open_for(model, source, white, data_dirs, out)
@@ -216,7 +216,7 @@ def encode(
         raise InputError(f"{out} must end in .npy")
     import numpy as np
 
-    from rsvae.base import files
+    from rsvae.util import files
 
     model = _load(run, device, network)
     codes = _encoded(model, _open_for(model, source, white, data_dirs, out))
@@ -252,9 +252,9 @@ def score(
     device: Device = "auto",
 ) -> None:
     """Print FID, KID with its standard error, precision, recall, density and coverage, as JSON."""
-    from rsvae.base import runtime
     from rsvae.data import sources
-    from rsvae.features import comparison, moments
+    from rsvae.evaluation import comparison, moments
+    from rsvae.util import runtime
 
     names = [real, *(generated or [])]
     if features not in EXTRACTORS:
@@ -292,7 +292,7 @@ def check(
     device: Device = "auto",
 ) -> None:
     """Prove this machine's GPU against its CPU, or say which build of torch it needs."""
-    from rsvae.pipeline.check import check_here
+    from rsvae.pipeline.gpu_check import check_here
 
     check_here([config_file] if config_file else [], device)
 
@@ -314,7 +314,7 @@ def keep(
     ] = Path("results"),
 ) -> None:
     """Accept finished runs under the present code, so that they are not trained again."""
-    from rsvae.experiment.paths import RECORD
+    from rsvae.config.paths import RECORD
     from rsvae.pipeline.folders import experiments
     from rsvae.pipeline.keep import keep, keep_run
 
@@ -366,7 +366,7 @@ def main() -> None:
 
 def _load(run: Path, device: str, network: str | None) -> "Model":
     from rsvae import load_run
-    from rsvae.base import runtime
+    from rsvae.util import runtime
 
     return load_run(run, device=runtime.prepare(device), network=network)
 
@@ -402,7 +402,7 @@ def _encoded(model: "Model", images: "Collection") -> "Tensor":
 
 def _fitted(model: "Model", images: "Collection") -> Iterator["Pixels"]:
     """The images in batches, with grey ones repeated for a colour model."""
-    from rsvae.base.progress import progress
+    from rsvae.util.progress import progress
 
     if images.shape[0] > model.shape[0]:
         raise InputError(f"{images.name} has colour images, and the model takes grey ones")

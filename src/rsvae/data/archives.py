@@ -10,13 +10,13 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_disk, size_on_disk
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_disk, size_on_disk
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
 # An archive may unpack to the larger of these. Images shrink far less than this many times.
 ALWAYS_ALLOWED = 10**9
-MOST_GROWTH = 200
+MAX_GROWTH = 200
 DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error),
     *(OSError, EOFError, RuntimeError),
@@ -52,13 +52,13 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 def _require_space(archive: Path, sizes: Iterable[int], folder: Path) -> None:
     """Stops at the first size that is too much, since reaching a tar's next one takes time."""
-    allowed = max(ALWAYS_ALLOWED, MOST_GROWTH * archive.stat().st_size)
+    allowed = max(ALWAYS_ALLOWED, MAX_GROWTH * archive.stat().st_size)
     name, total = f"unpacking {archive}", 0
     for size in sizes:
         total += size
         require_disk(name, total, folder.parent, "set TMPDIR to a folder with more room")
         if total > allowed:
             raise InputError(
-                f"{name} needs at least {decimal(total)}, over {MOST_GROWTH} times its size: "
+                f"{name} needs at least {decimal(total)}, over {MAX_GROWTH} times its size: "
                 "if that is right, unpack it yourself and name the folder"
             )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rsvae.base.errors import InputError
 from rsvae.data.collection import Labels
 from rsvae.data.levels import Array
 from rsvae.data.split_names import part_word, words
+from rsvae.util.errors import InputError
 
 LABEL_WORDS = {"y", "label", "labels"}
 

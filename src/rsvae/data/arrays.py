@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_memory
-from rsvae.base.pixels import Pixels
 from rsvae.data import pictures
 from rsvae.data.array_labels import find_labels, number_classes
 from rsvae.data.collection import Collection, Indices, Reading, Size
 from rsvae.data.levels import FLOATS, Array, Depth, Levels, to_bytes
 from rsvae.data.split_names import find_split, part_word
 from rsvae.data.wording import some_of
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_memory
+from rsvae.util.pixels import Pixels
 
 SUFFIXES = (".npy", ".npz")
 CHANNELS = (1, 3, 4)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_memory
-from rsvae.base.pixels import Pixels
-from rsvae.base.progress import progress
-from rsvae.base.sizes import MOST_TEST_IMAGES, Shape
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_memory
+from rsvae.util.pixels import Pixels
+from rsvae.util.progress import progress
+from rsvae.util.sizes import MAX_TEST_IMAGES, Shape
 
 Indices = NDArray[np.intp]
 Labels = NDArray[np.int64]
@@ -89,7 +89,7 @@ class Collection:
             train, test = (random.permutation(self.parts[name]) for name in ("train", "test"))
             origin = self.split_origin
         else:
-            tested = min(max(len(self) // 6, 4), MOST_TEST_IMAGES)
+            tested = min(max(len(self) // 6, 4), MAX_TEST_IMAGES)
             test, train = np.split(random.permutation(self.members), [tested])
             origin = f"drawn with split_seed {seed}"
         if holdout:

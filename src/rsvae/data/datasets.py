@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from rsvae.base.downloads import Download, fetch, find
 from rsvae.data.arrays import open_arrays
 from rsvae.data.collection import Collection, Reading
 from rsvae.data.levels import Array
+from rsvae.util.downloads import Download, fetch, find
 
 IDX_NAMES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
 

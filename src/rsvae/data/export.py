@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rsvae.base import files
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_disk, size_on_disk
-from rsvae.base.pixels import Pixels, save_batches
+from rsvae.util import files
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_disk, size_on_disk
+from rsvae.util.pixels import Pixels, save_batches
 
-MOST_ON_A_SHEET = 10_000
+MAX_ON_A_SHEET = 10_000
 SHEET_SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".pbm", ".pgm", ".ppm", ".jp2", ".avif"),
@@ -39,8 +39,8 @@ def paired(originals: Pixels, reconstructions: Pixels) -> Pixels:
 def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None = None) -> None:
     """`out` is an image file for a sheet, an .npy, or a new folder of PNG files."""
     if out.suffix.lower() in SHEET_SUFFIXES:
-        if count > MOST_ON_A_SHEET:
-            raise InputError(f"a sheet takes {MOST_ON_A_SHEET} images: write an .npy or a folder")
+        if count > MAX_ON_A_SHEET:
+            raise InputError(f"a sheet takes {MAX_ON_A_SHEET} images: write an .npy or a folder")
         with files.replacing(out) as partial:
             sheet(np.concatenate(list(batches)), columns).save(partial)
     elif out.suffix == ".npy":

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rsvae.base.errors import InputError
-from rsvae.base.pixels import Pixels
 from rsvae.data import archives
 from rsvae.data.collection import Collection, Indices, Reading
 from rsvae.data.image_files import ImageFiles
 from rsvae.data.layout import Folder, Split, classes_of, split_of
 from rsvae.data.listing import Listing, list_folder
 from rsvae.data.wording import counted, some_of
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
 
 
 def look_over(root: Path, name: str, *, to_split: bool) -> tuple[Listing, Split | None]:

@@ -5,17 +5,17 @@ import itertools
 import numpy as np
 from PIL import Image
 
-from rsvae.base.errors import InputError
-from rsvae.base.pixels import Pixels
-from rsvae.base.progress import progress
-from rsvae.base.sizes import Shape
 from rsvae.data import pictures, small_jpegs
 from rsvae.data.collection import Indices, Reading, Size, require_room
 from rsvae.data.levels import BYTES, Levels
 from rsvae.data.pictures import Picture
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
+from rsvae.util.progress import progress
+from rsvae.util.sizes import Shape
 
 # Up to this many bytes of pixels are kept from the survey, so that their files are opened once.
-MOST_KEPT = 2**29
+MAX_KEPT = 2**29
 
 
 class ImageFiles:
@@ -29,7 +29,7 @@ class ImageFiles:
         """The number of each member's file, and of its frame in that file."""
         self.with_other_frames: list[str] = []
         self._kept: dict[int, Pixels] = {}
-        self._room = MOST_KEPT if reading.to_load else 0
+        self._room = MAX_KEPT if reading.to_load else 0
         with progress(f"reading {name}", len(paths), transient=True) as report:
             for number in range(len(paths)):
                 self._survey(number)

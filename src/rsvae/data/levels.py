@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsvae.base.errors import InputError
-from rsvae.base.pixels import Pixels
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
 
 Array = NDArray[Any]
 SET_WHITE = "set `white` (--white) to the value that means white"

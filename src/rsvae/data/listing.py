@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rsvae.base.errors import InputError
 from rsvae.data.formats import OTHER_PICTURES, readable_suffixes
+from rsvae.util.errors import InputError
 
 
 @dataclass

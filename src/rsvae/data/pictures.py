@@ -9,11 +9,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
-from rsvae.base.errors import InputError
-from rsvae.base.pixels import Pixels
 from rsvae.data.collection import Size
 from rsvae.data.formats import readable_formats
 from rsvae.data.levels import BYTES, FLOATS, UPPER_BYTES, Array, Depth, to_bytes
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
 
 Tag = ExifTags.Base
 QUARTER_TURNS = (5, 6, 7, 8)  # Of the EXIF orientations.

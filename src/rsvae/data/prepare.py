@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rsvae.base import files, pixels
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_disk
-from rsvae.base.pixels import Pixels
-from rsvae.base.sizes import MOST_TEST_IMAGES, check_sides
 from rsvae.data.collection import Collection, Labels, Size, require_room
 from rsvae.data.description import announce_split
 from rsvae.data.sources import open_images
+from rsvae.util import files, pixels
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_disk
+from rsvae.util.pixels import Pixels
+from rsvae.util.sizes import MAX_TEST_IMAGES, check_sides
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def prepare(
         "shape": split.train.shape[1:],
         "train_images": len(split.train),
         "test_images": len(split.test),
-        "traced_images": min(len(split.test), MOST_TEST_IMAGES),
+        "traced_images": min(len(split.test), MAX_TEST_IMAGES),
         "random_image_error": random_image_error(open_images(test_images, white=255)),
         "data_sha256": pixels.sha256(split.train, split.test),
         "read": split.read,

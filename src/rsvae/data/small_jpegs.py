@@ -11,7 +11,7 @@ from PIL import Image
 
 from rsvae.data.pictures import DAMAGE, Tag
 
-MOST_BYTES = 2**15
+MAX_BYTES = 2**15
 START_OF_SCAN = b"\xff\xda"
 
 
@@ -23,7 +23,7 @@ def decode(path: str) -> Image.Image | None:
         content = _start_of(path)
         # The last scan, as an earlier one may be a thumbnail's. Pixel data never has the marker.
         scan = content.rfind(START_OF_SCAN)
-        if len(content) == MOST_BYTES or scan < 0:
+        if len(content) == MAX_BYTES or scan < 0:
             return None
         header_end = scan + 2 + int.from_bytes(content[scan + 2 : scan + 4])
         if plain := _mode_and_size(content[:header_end]):
@@ -37,7 +37,7 @@ def decode(path: str) -> Image.Image | None:
 def _start_of(path: str) -> bytes:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return os.read(descriptor, MOST_BYTES)
+        return os.read(descriptor, MAX_BYTES)
     finally:
         os.close(descriptor)
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rsvae.base.errors import InputError
 from rsvae.data import archives, arrays, folders
 from rsvae.data.collection import Collection, Reading, Size
 from rsvae.data.datasets import DATASETS, open_dataset
 from rsvae.data.listing import list_folder
+from rsvae.util.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor

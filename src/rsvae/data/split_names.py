@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from rsvae.base.errors import InputError
 from rsvae.data.wording import some_of
+from rsvae.util.errors import InputError
 
 TRAIN_WORDS = ("train", "training")
 # In the order of preference.

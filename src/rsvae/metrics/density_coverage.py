@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from rsvae.base.errors import InputError
 from rsvae.metrics.feature_sets import FeatureSet, checked
 from rsvae.metrics.neighbours import centred, squared_distances, squared_radii
+from rsvae.util.errors import InputError
 
 
 def density_coverage(

@@ -8,14 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsvae.base.errors import InputError
-from rsvae.base.products import product, suits_onednn
+from rsvae.accel.matmul import product, suits_onednn
+from rsvae.util.errors import InputError
 
 FeatureSet = Tensor | NDArray[Any]
 # The side of the part of a matrix over pairs that is held at once.
 BLOCK = 512
 # With fewer features, the products are too small a share of the work for float32 to pay.
-LEAST_FEATURES_FOR_FLOAT32 = 64
+MIN_FEATURES_FOR_FLOAT32 = 64
 
 
 def checked(a: FeatureSet, b: FeatureSet, *, least: int) -> tuple[Tensor, Tensor]:
@@ -39,7 +39,7 @@ def for_products(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The sets in float32 where that is faster, is really float32, and holds their squares."""
     onednn: Any = torch.backends.mkldnn
     if (
-        a.shape[1] >= LEAST_FEATURES_FOR_FLOAT32
+        a.shape[1] >= MIN_FEATURES_FOR_FLOAT32
         and suits_onednn(a[:1].float())
         and onednn.matmul.fp32_precision in ("none", "ieee")
         and 1e-10 < max(_largest(a), _largest(b)) < 1e10

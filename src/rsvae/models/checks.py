@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rsvae.base.errors import InputError
+from rsvae.util.errors import InputError
 
 SQUASHING = ("Sigmoid", "Tanh", "Hardsigmoid", "Hardtanh", "Clamp")
 # Resizing or rounding may push a pixel just past its range.

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.base.products import suits_cublas, suits_onednn, transposed_rows
-from rsvae.base.sizes import Shape
+from rsvae.accel.matmul import suits_cublas, suits_onednn, transposed_rows
 from rsvae.models.conv_products import Interleaved, per_pixel
 from rsvae.models.layers import perceptron, relu
 from rsvae.models.linear import linear
+from rsvae.util.sizes import Shape
 
 
 def conv(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:

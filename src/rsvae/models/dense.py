@@ -4,9 +4,9 @@ import math
 
 from torch import nn
 
-from rsvae.base.sizes import Shape
 from rsvae.models.layers import perceptron
 from rsvae.models.linear import Linear
+from rsvae.util.sizes import Shape
 
 
 def dense(shape: Shape, latent_dim: int) -> tuple[nn.Module, nn.Module]:

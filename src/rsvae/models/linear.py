@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.base.forks import Fork
-from rsvae.base.products import product, suits_cublas, suits_onednn
+from rsvae.accel.matmul import product, suits_cublas, suits_onednn
+from rsvae.accel.streams import Fork
 
 # Private. Without it, gradients that nobody asked for are computed too.
 _WILL_EXECUTE = getattr(torch._C, "_will_engine_execute_node", None)

@@ -8,14 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rsvae.base.errors import InputError
-from rsvae.base.limits import require_memory
-from rsvae.base.loading import USER_FUNCTION, load
-from rsvae.base.sizes import Shape, check_sides, is_like_mnist
-from rsvae.experiment.settings import Architecture
+from rsvae.config.settings import Architecture
 from rsvae.models import checks
 from rsvae.models.encoders import new_encoder
 from rsvae.models.layers import glorot
+from rsvae.util.errors import InputError
+from rsvae.util.limits import require_memory
+from rsvae.util.loading import USER_FUNCTION, load
+from rsvae.util.sizes import Shape, check_sides, is_like_mnist
 
 # Pixels that pass through a network at once outside training.
 PIXELS_AT_ONCE = 2**19

@@ -5,11 +5,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from rsvae.base.errors import InputError
-from rsvae.experiment import records
-from rsvae.experiment.paths import WEIGHTS
-from rsvae.experiment.settings import Architecture, Network
+from rsvae.config import records
+from rsvae.config.paths import WEIGHTS
+from rsvae.config.settings import Architecture, Network
 from rsvae.models.model import Model
+from rsvae.util.errors import InputError
 
 
 def load_run(

@@ -7,10 +7,10 @@ from functools import partial
 from torch import Tensor
 from torch.nn import functional
 
-from rsvae.base.errors import InputError
-from rsvae.base.loading import load
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.objectives.softplus import softplus
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
 
 Cost = Callable[[Tensor, Tensor], Tensor]
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives import critics
 from rsvae.objectives.objective import Objective

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 
 

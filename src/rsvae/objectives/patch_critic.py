@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives import critics
 from rsvae.objectives.patches import COMPARED_IMAGES, Patches, patch_distance

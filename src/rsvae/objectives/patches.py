@@ -6,8 +6,8 @@ The squared error rewards blur wherever the code leaves doubt. This term sees it
 import torch
 from torch import Tensor
 
+from rsvae.config.settings import Settings
 from rsvae.distances import Energy, radon_sobolev
-from rsvae.experiment.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives.transport import Transport
 

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from rsvae.base.errors import InputError
-from rsvae.base.forks import Fork
-from rsvae.base.loading import load
-from rsvae.experiment.settings import Settings
+from rsvae.accel.streams import Fork
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives.costs import cost_of
 from rsvae.objectives.objective import Objective
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
 
 _TERMS = Fork()
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.models.encoders import GaussianEncoder
 from rsvae.models.model import Model
 from rsvae.objectives.costs import cost_of

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from rsvae.experiment.settings import Settings
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives import critics
 from rsvae.objectives.objective import Objective

@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from rsvae.experiment.paths import CHECKPOINTS, WEIGHTS
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import CHECKPOINTS, WEIGHTS
 from rsvae.pipeline import steps
 from rsvae.training import checkpoints
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from rsvae.experiment.runs import Experiment
+    from rsvae.config.experiment import Experiment
 
 ConfigText = Annotated[str, typer.Option(envvar="RSVAE_CONFIG", help="The config, as JSON.")]
 Named = Annotated[Path, typer.Option()]
@@ -24,25 +24,25 @@ def make(
     """Do the step of that kind which has those outputs."""
     from importlib import import_module
 
-    from rsvae.pipeline.resources import CARD_MEGABYTES
+    from rsvae.pipeline.resources import GPU_MEGABYTES
 
     module = "reporting" if kind in ("study", "report") else "steps"
     experiment, began = _experiment(config), time.monotonic()
     steps = getattr(import_module(f"rsvae.pipeline.{module}"), kind)(experiment)
     step = next(step for step in steps if outputs[0] in step.outputs.values())
-    if kind in CARD_MEGABYTES and experiment.config.device != "cpu":
-        from rsvae.pipeline.sharing import take_a_card
+    if kind in GPU_MEGABYTES and experiment.config.device != "cpu":
+        from rsvae.pipeline.gpu_allocation import claim_gpu
 
         images = step.inputs["images"].stat().st_size if kind == "train" else 0
-        take_a_card(CARD_MEGABYTES[kind] + images // 10**6)
-    if step.run(experiment.paths) and kind in CARD_MEGABYTES:
+        claim_gpu(GPU_MEGABYTES[kind] + images // 10**6)
+    if step.run(experiment.paths) and kind in GPU_MEGABYTES:
         _write_usage(log.with_suffix(".tsv"), time.monotonic() - began)
 
 
 @app.command()
 def check(config: ConfigText) -> None:
     """Prove the device for the experiment's models and features."""
-    from rsvae.pipeline.check import check
+    from rsvae.pipeline.gpu_check import check
 
     experiment = _experiment(config)
     check(experiment, experiment.config.device)
@@ -51,13 +51,13 @@ def check(config: ConfigText) -> None:
 @app.command()
 def merge(base: Named, preset: Named, config: ConfigText) -> None:
     """Add the finished runs to the published results, which the preset describes."""
-    from rsvae.experiment.config import load
-    from rsvae.experiment.paths import REFERENCE, Paths
-    from rsvae.experiment.runs import Experiment
-    from rsvae.pipeline import publish
+    from rsvae.config.experiment import Experiment
+    from rsvae.config.paths import REFERENCE, Paths
+    from rsvae.config.schema import load
+    from rsvae.pipeline import merge
 
     target = Experiment(load(preset, base=base), Paths(REFERENCE))
-    merged, skipped = publish.merge(_experiment(config), target)
+    merged, skipped = merge.merge(_experiment(config), target)
     for run, reason in skipped.items():
         print(f"Skipped {run}: {reason}")
     print(f"Merged into {REFERENCE}: {', '.join(map(str, merged)) or 'nothing'}")
@@ -66,10 +66,10 @@ def merge(base: Named, preset: Named, config: ConfigText) -> None:
 @app.command()
 def reference(config: ConfigText, target: str = "all") -> None:
     """Draw the published results again."""
-    from rsvae.experiment.config import Config
-    from rsvae.pipeline import published
+    from rsvae.config.schema import Config
+    from rsvae.pipeline import reference
 
-    published.draw(published.experiment(Config.model_validate_json(config)), target)
+    reference.draw(reference.experiment(Config.model_validate_json(config)), target)
 
 
 @app.command()
@@ -77,14 +77,14 @@ def schema() -> None:
     """Print the config's schema."""
     import json
 
-    from rsvae.experiment import config
+    from rsvae.config import schema
 
-    print(json.dumps(config.schema(), indent=1))
+    print(json.dumps(schema.json_schema(), indent=1))
 
 
 def _experiment(text: str) -> "Experiment":
-    from rsvae.experiment.config import Config
-    from rsvae.experiment.runs import Experiment
+    from rsvae.config.experiment import Experiment
+    from rsvae.config.schema import Config
 
     return Experiment.of(Config.model_validate_json(text))
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 
-from rsvae.base.errors import InputError
-from rsvae.experiment.paths import REFERENCE, Paths
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import REFERENCE, Paths
+from rsvae.util.errors import InputError
 
 
 def experiments(folder: Path) -> Iterator[list[Experiment]]:

@@ -11,16 +11,16 @@ import numpy as np
 import safetensors
 
 from rsvae import __version__
-from rsvae.base import files
-from rsvae.base.errors import InputError
-from rsvae.base.reach import reach
-from rsvae.experiment import records
-from rsvae.experiment.paths import RECORD
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.settings import Settings
+from rsvae.config import records
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import RECORD
+from rsvae.config.settings import Settings
 from rsvae.pipeline import steps, store
 from rsvae.pipeline.step import Ledger, Step
 from rsvae.training import checkpoints
+from rsvae.util import files
+from rsvae.util.code_hashes import hash_code
+from rsvae.util.errors import InputError
 
 
 def secure(ledger: Ledger) -> None:
@@ -70,7 +70,7 @@ def keep_run(run: Path) -> bool:
     """Give one run the present code's fingerprint, and note that in its record."""
     record = records.read(run)
     settings = Settings.model_validate(record["settings"])
-    code = reach(*records.training_code(settings, tuple(record["image_shape"])))
+    code = hash_code(*records.training_code(settings, tuple(record["image_shape"])))
     if code == record["code"]:
         return False
     key = checkpoints.register(

@@ -11,18 +11,18 @@ from typing import Any, NoReturn
 
 from snakemake.io import ancient
 
-from rsvae.base import files
-from rsvae.base.cards import visible_cards
-from rsvae.base.errors import InputError
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import EXTRACTORS
+from rsvae.config.schema import Config, check_user_functions
 from rsvae.data.sources import locate
-from rsvae.experiment.config import Config, check_user_functions
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS
-from rsvae.features.weights import INCEPTION
+from rsvae.evaluation.weights import INCEPTION
 from rsvae.pipeline import keep, reporting, status, steps
 from rsvae.pipeline.resources import Resources
-from rsvae.report.catalogue import PRODUCTS, catalogue
+from rsvae.report.catalogue import ARTIFACTS, catalogue
+from rsvae.util import files
+from rsvae.util.errors import InputError
+from rsvae.util.gpus import visible_gpus
 
 Wildcards = Any
 # Written anew by each plan, so that it is newer than every result.
@@ -94,7 +94,7 @@ class Plan:
     @cached_property
     def needs_proof(self) -> bool:
         """Whether jobs may meet a GPU. Snakemake chooses its executor after it reads the rules."""
-        return self.config.device != "cpu" and (self.on_a_cluster() or bool(visible_cards()))
+        return self.config.device != "cpu" and (self.on_a_cluster() or bool(visible_gpus()))
 
     def proof(self) -> Path:
         return self.paths.log("check", ".txt")
@@ -147,6 +147,6 @@ def refusals(experiment: Experiment) -> dict[str, Callable[[Wildcards], NoReturn
     offered = catalogue(experiment)
     return {
         name: refusal(f"error: {name} needs {entry.requirement_in(experiment)}")
-        for name, entry in ((Path(file).stem, entry) for file, entry in PRODUCTS.items())
+        for name, entry in ((Path(file).stem, entry) for file, entry in ARTIFACTS.items())
         if name not in offered
     }

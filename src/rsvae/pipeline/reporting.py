@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rsvae.base import files
-from rsvae.base.errors import InputError
-from rsvae.base.fingerprints import Fingerprint, short_hash
-from rsvae.base.loading import load
-from rsvae.experiment.paths import PAPER
-from rsvae.experiment.runs import MACHINE_KEYS, Experiment
+from rsvae.config.experiment import MACHINE_KEYS, Experiment
+from rsvae.config.paths import PAPER
 from rsvae.pipeline.step import Ledger, Step
-from rsvae.report import needs
+from rsvae.report import paper_inputs
 from rsvae.report.catalogue import catalogue
 from rsvae.studies import STUDIES
+from rsvae.util import files
+from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import Fingerprint, short_hash
+from rsvae.util.loading import load
 
 # Which runs are shown, and under what names, is a part of every figure and table.
 SHARED = (
-    *(f"rsvae.report.{name}" for name in ("catalogue", "needs")),
-    *(f"rsvae.experiment.{name}" for name in ("runs", "scores", "grids", "differences")),
+    *(f"rsvae.report.{name}" for name in ("catalogue", "paper_inputs")),
+    *(f"rsvae.config.{name}" for name in ("experiment", "registry", "grids", "differences")),
 )
 
 
@@ -66,20 +66,20 @@ def report(experiment: Experiment) -> Iterator[Step]:
         store = paths.store(f"report/{outputs['out'].name}")
         return Report(function, store, outputs, inputs, experiment=experiment, **options)
 
-    yield step("rsvae.experiment.runs:Experiment.save", {"out": paths.experiment()}, [])
+    yield step("rsvae.config.experiment:Experiment.save", {"out": paths.experiment()}, [])
     # These are no inputs of the steps, which are all `ancient`: see `own_rules_files`.
-    from_rules = tuple(needs.from_rules(experiment, PAPER))
-    for name, product in products.items():
+    from_rules = tuple(paper_inputs.from_rules(experiment, PAPER))
+    for product in products.values():
         script = [f"{product.script}:make"] if product.script else []
         yield step(
             "rsvae.report.catalogue:make",
             product.files,
             product.needs,
-            machine={"name": name},
+            machine={"artifact": product},
             parts=(product.code, *script, *SHARED),
             sources=(*product.templates, *from_rules) if product.is_page else (),
         )
-    read = [product.path for product in needs.products(experiment, PAPER, products)]
+    read = [product.path for product in paper_inputs.products(experiment, PAPER, products)]
     read += map(paths.classifier_record, experiment.datasets_scored_with("classifier"))
     read += products["scores"].needs
     if experiment.config.reproduction:
@@ -103,9 +103,9 @@ def own_rules_files(experiment: Experiment, workflow: Any) -> Callable[[Any], li
 
     def of(job: Any) -> list[str]:
         try:
-            needs.check(experiment, PAPER, has_rule)
+            paper_inputs.check(experiment, PAPER, has_rule)
         except InputError as error:
             sys.exit(f"error: {error}")
-        return [*map(str, needs.from_rules(experiment, PAPER))]
+        return [*map(str, paper_inputs.from_rules(experiment, PAPER))]
 
     return of

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from rsvae.experiment.config import REAL_IMAGES, Config
+from rsvae.config.schema import REAL_IMAGES, Config
 
 # Of a card. Inception's maps for a batch of 256 are the most that any job holds.
-CARD_MEGABYTES = {"train": 2500, "classifier": 1000, "features": 6000}
+GPU_MEGABYTES = {"train": 2500, "classifier": 1000, "features": 6000}
 
 
 @dataclass(frozen=True)

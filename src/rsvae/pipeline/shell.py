@@ -8,12 +8,11 @@ import socket
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-from rsvae.base.reach import PACKAGE
-from rsvae.experiment.config import Config
+from rsvae.config.schema import Config
+from rsvae.util.code_hashes import PACKAGE
 
-PRELOADING = Path(__file__).with_name("preloading.py")
+PRELOADING = PACKAGE / "accel/fork_server.py"
 
 
 def step(kind: str, *, quiet: bool = False) -> str:

@@ -15,7 +15,7 @@ import snakemake_executor_plugin_slurm as plugin
 POLLS_UNTIL_LOST = {"PREEMPTED": 2, None: 3}
 
 
-def mend() -> None:
+def patch_plugin() -> None:
     query, check = plugin.query_job_status, plugin.Executor.check_active_jobs
     watched: dict[str, Any] = {}
     polls = Counter[str]()

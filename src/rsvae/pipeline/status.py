@@ -6,13 +6,13 @@ from datetime import timedelta
 from rich.console import Console
 from rich.table import Table
 
-from rsvae.base.errors import InputError
-from rsvae.base.fingerprints import Fingerprint
-from rsvae.experiment import records
-from rsvae.experiment.runs import Experiment
+from rsvae.config import records
+from rsvae.config.experiment import Experiment
 from rsvae.pipeline import steps, store
 from rsvae.pipeline.step import Ledger
 from rsvae.training import checkpoints
+from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import Fingerprint
 
 SCORED, DIVERGED = "scored", "diverged"
 

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rsvae.base import files
-from rsvae.base.fingerprints import Contents, Fingerprint, flat
-from rsvae.base.loading import load
-from rsvae.base.reach import reach
-from rsvae.experiment.paths import Paths
+from rsvae.config.paths import Paths
 from rsvae.pipeline import store
 from rsvae.pipeline.store import Version
+from rsvae.util import files
+from rsvae.util.code_hashes import hash_code
+from rsvae.util.fingerprints import Contents, Fingerprint, flat
+from rsvae.util.loading import load
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Ledger:
     def __init__(self, paths: Paths, steps: Iterable[Step] = ()) -> None:
         self.paths, self.steps = paths, list(steps)
         self.makers = {path: step for step in self.steps for path in step.outputs.values()}
-        self.code = cache(reach)
+        self.code = cache(hash_code)
         self.memory = cache(self._memory)
         self.version, self.content = cache(self._version), cache(self._content)
         self.is_outdated = cache(self._is_outdated)

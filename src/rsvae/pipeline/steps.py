@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rsvae.base import files
-from rsvae.base.fingerprints import Fingerprint
-from rsvae.base.loading import load
-from rsvae.experiment import author, records
-from rsvae.experiment.config import DataSettings
-from rsvae.experiment.parts import NETWORKS
-from rsvae.experiment.paths import VERSIONS, Run, sample_set
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS, SAMPLERS, SCORES, Scoring
-from rsvae.experiment.settings import Settings
+from rsvae.config import author, records
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import VERSIONS, Run, sample_set
+from rsvae.config.registry import EXTRACTORS, NETWORKS, SAMPLERS, SCORES, Scoring
+from rsvae.config.schema import DataSettings
+from rsvae.config.settings import Settings
 from rsvae.pipeline.step import Ledger, Step
+from rsvae.util import files
+from rsvae.util.fingerprints import Fingerprint
+from rsvae.util.loading import load
 
 
 class Data(Step):
@@ -50,7 +49,7 @@ class Download(Step):
         return Fingerprint({}, {"weights": content}, {})
 
     def make(self) -> None:
-        from rsvae.features.weights import locate
+        from rsvae.evaluation.weights import locate
 
         extractor = self.machine["extractor"]
         found = locate(extractor, self.machine["named"], self.machine["data_dirs"])
@@ -64,7 +63,7 @@ class AuthorsFile(Download):
         return Fingerprint({}, {"weights": author.download(self.machine["source"]).checksum}, {})
 
     def make(self) -> None:
-        from rsvae.base.downloads import fetch
+        from rsvae.util.downloads import fetch
 
         found = fetch(author.download(self.machine["source"]), self.machine["data_dirs"])
         files.copy(found, self.outputs["weights"])
@@ -143,7 +142,7 @@ def classifier(experiment: Experiment) -> Iterator[Step]:
     paths = experiment.paths
     for dataset in experiment.datasets_scored_with("classifier"):
         yield Step(
-            "rsvae.features.classifier:write_classifier",
+            "rsvae.evaluation.classifier:write_classifier",
             paths.store(f"networks/{dataset}/classifier"),
             inputs={name: paths.data(dataset)[name] for name in ("images", "labels")},
             outputs=paths.extractor_files("classifier", dataset),
@@ -177,7 +176,7 @@ def samples(experiment: Experiment) -> Iterator[Step]:
         arrays = {role: path for role, path in paths.data(run.dataset).items() if role != "summary"}
         settings = {"count": config.samples_of(run.dataset), "seed": run.seed, "network": network}
         yield Step(
-            "rsvae.models.outputs:write_samples",
+            "rsvae.evaluation.outputs:write_samples",
             paths.store(f"samples/{run}"),
             inputs={"weights": paths.weights(run), **arrays},
             outputs=paths.sampled(run),
@@ -188,7 +187,7 @@ def samples(experiment: Experiment) -> Iterator[Step]:
         inputs |= {role: arrays[role] for role in ("images", "test_images")}
         for sampler in experiment.samplers(run)[1:]:
             yield Step(
-                "rsvae.models.outputs:write_other_samples",
+                "rsvae.evaluation.outputs:write_other_samples",
                 paths.store(f"samples/{sample_set(run, sampler)}"),
                 inputs=inputs,
                 outputs=paths.drawn(run, sampler),
@@ -203,7 +202,7 @@ def features(experiment: Experiment) -> Iterator[Step]:
     def step(scoring: Scoring, dataset: str, name: Run | str, images: Path) -> Step:
         extractor, sampler = scoring
         return Step(
-            "rsvae.features.extraction:write_features",
+            "rsvae.evaluation.extraction:write_features",
             paths.store(f"features/{extractor}/{sample_set(name, sampler)}"),
             inputs={
                 "images": images,
@@ -235,7 +234,7 @@ def score(experiment: Experiment) -> Iterator[Step]:
     for run in experiment.runs() + experiment.floors():
         for extractor, sampler in experiment.scorings(run):
             yield Step(
-                "rsvae.features.scoring:write_scores",
+                "rsvae.evaluation.scoring:write_scores",
                 paths.store(f"scores/{extractor}/{sample_set(run, sampler)}"),
                 inputs={
                     "real": paths.features(extractor, f"{run.dataset}/test"),

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from rsvae.base import files
-from rsvae.base.fingerprints import Fingerprint, short_hash
+from rsvae.util import files
+from rsvae.util.fingerprints import Fingerprint, short_hash
 
 RECEIPT = "receipt.json"
 

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from rsvae.base.errors import InputError
-from rsvae.base.reach import PACKAGE
-from rsvae.experiment.config import TEMPLATE
+from rsvae.config.schema import TEMPLATE
+from rsvae.util.code_hashes import PACKAGE
+from rsvae.util.errors import InputError
 
 
 class Template(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rsvae.base.errors import InputError
-from rsvae.base.pixels import Pixels
-from rsvae.experiment.paths import Paths, Run
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Paths, Run
 from rsvae.report import results
 from rsvae.report.figures import style
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
 
 
 def load_results(folder: str | Path) -> "Results":

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from rsvae.base import files
-from rsvae.base.loading import load
-from rsvae.experiment.paths import PAPER, SCRIPTS, Run
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import PAPER, SCRIPTS, Run
 from rsvae.report import manuscript, selection
+from rsvae.util import files
+from rsvae.util.loading import load
 
 PREVIEW_DPI = 200
 
@@ -149,7 +149,7 @@ ORIGINAL = {
     ),
 }
 # The page shows the figures in this order.
-PRODUCTS = {
+ARTIFACTS = {
     "sample_sheet.pdf": Entry(
         "figures.sheets:every_model",
         "The first samples of each model.",
@@ -242,7 +242,7 @@ SCRIPTED = {".pdf": "figure", ".tex": "table", ".txt": "number"}
 
 
 @dataclass(frozen=True)
-class Product:
+class Artifact:
     """An entry, as one experiment shows it."""
 
     path: Path
@@ -269,10 +269,10 @@ class Product:
         return (Path(__file__).with_name("page.html"),) if self.is_page else ()
 
 
-def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Product]:
+def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Artifact]:
     """By target name. What the experiment has no runs for is left out."""
     reported, paths, products = experiment.reported, experiment.paths, {}
-    entries = PRODUCTS | for_other_datasets(experiment)
+    entries = ARTIFACTS | for_other_datasets(experiment)
     for file in manuscript.read(sources).named:
         if file not in entries and has_script(file):
             product = _scripted(experiment, file)
@@ -282,7 +282,7 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Produc
         if entry.suits(experiment) and runs != []:
             needs = _needs(experiment, runs or experiment.runs(), entry.reads)
             path, code = paths.product(file), f"rsvae.report.{entry.code}"
-            products[path.stem] = Product(
+            products[path.stem] = Artifact(
                 path, code, entry.caption, needs, paths.preview(file), runs
             )
     page = products.pop("index")
@@ -290,9 +290,10 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Produc
     return products | {"index": replace(page, needs=[*page.needs, *shown])}
 
 
-def make(experiment: Experiment, name: str, out: Path, preview: Path | None = None) -> None:
-    product = catalogue(experiment)[name]
-    made = load(product.code)(experiment, *filter(None, (product.runs, product.script)))
+def make(
+    experiment: Experiment, artifact: Artifact, out: Path, preview: Path | None = None
+) -> None:
+    made = load(artifact.code)(experiment, *filter(None, (artifact.runs, artifact.script)))
     if isinstance(made, str):
         files.write(out, made)
         return
@@ -329,12 +330,12 @@ def has_script(file: str) -> bool:
     return is_scriptable(file) and script_of(file).is_file()
 
 
-def _scripted(experiment: Experiment, file: str) -> Product:
+def _scripted(experiment: Experiment, file: str) -> Artifact:
     """A script may read anything that `Results` offers."""
     path, script = experiment.paths.product(file), script_of(file)
     needs = _needs(experiment, experiment.runs(), ("scores", "sheets", "codes"))
     code = f"rsvae.report.scripts:{SCRIPTED[path.suffix]}"
-    return Product(
+    return Artifact(
         path, code, f"Made by {script}.", needs, experiment.paths.preview(file), script=script
     )
 
@@ -345,7 +346,7 @@ def _needs(experiment: Experiment, runs: list[Run], kinds: tuple[str, ...]) -> l
 
 def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
     paths = experiment.paths
-    if kind in PRODUCTS:
+    if kind in ARTIFACTS:
         return [paths.product(kind)]
     if kind.startswith("study:"):
         return [paths.study(kind.removeprefix("study:"))]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rsvae.base import files
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.settings import Network, Settings
+from rsvae.config.experiment import Experiment
+from rsvae.config.settings import Network, Settings
 from rsvae.report import original, results, wording
 from rsvae.report.intervals import Estimate
+from rsvae.util import files
 
 REPRODUCED, DIFFERS, INCONCLUSIVE = "reproduced", "differs", "inconclusive"
 UNTESTED = "not tested at this scale"

@@ -2,7 +2,7 @@
 
 import re
 
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
 from rsvae.report import results, wording
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from rsvae.experiment.fields import is_printable
+from rsvae.config.fields import is_printable
 from rsvae.report.intervals import Estimate
 
 

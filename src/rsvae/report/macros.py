@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from rsvae.base import files
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS, SAMPLERS, score_label
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import EXTRACTORS, SAMPLERS, score_label
 from rsvae.report import claims, original, results, selection
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
 from rsvae.report.wording import counted, listed
+from rsvae.util import files
 
 VERBS = {
     claims.REPRODUCED: ("is reproduced", "are reproduced"),

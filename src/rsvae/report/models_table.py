@@ -4,11 +4,10 @@ from collections import defaultdict
 
 import pandas as pd
 
-from rsvae.experiment import differences, grids
-from rsvae.experiment.config import REAL_IMAGES
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import (
+from rsvae.config import differences, grids
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import (
     COLUMNS,
     METRICS,
     PRIOR,
@@ -18,6 +17,7 @@ from rsvae.experiment.scores import (
     of_sampler,
     score_label,
 )
+from rsvae.config.schema import REAL_IMAGES
 from rsvae.report import latex, results, wording
 from rsvae.report.intervals import Estimate, winner
 from rsvae.report.latex import escape

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from rsvae.base.pixels import Pixels
+from rsvae.config import differences, grids
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import PAPER, RECORD, TRACE, WEIGHTS, Run
+from rsvae.config.registry import METRICS
+from rsvae.config.schema import REAL_IMAGES
 from rsvae.data import export
-from rsvae.experiment import differences, grids
-from rsvae.experiment.config import REAL_IMAGES
-from rsvae.experiment.paths import PAPER, RECORD, TRACE, WEIGHTS, Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import METRICS
-from rsvae.report import needs, results, wording
+from rsvae.report import paper_inputs, results, wording
 from rsvae.report.catalogue import PREVIEW_DPI, catalogue
 from rsvae.report.figures import style
 from rsvae.report.intervals import winner
+from rsvae.util.pixels import Pixels
 
 TRACED = {
     "reconstruction": "Test error",
@@ -49,7 +49,7 @@ def index(experiment: Experiment) -> str:
     products = sorted(catalogue(experiment).values(), key=lambda product: bool(product.script))
     figures = [_shown(root, p.path, p.caption, p.preview) for p in products if p.preview]
     tables = [product.path for product in products if not (product.preview or product.is_page)]
-    for path in needs.from_rules(experiment, PAPER):
+    for path in paper_inputs.from_rules(experiment, PAPER):
         if path.suffix in (".tex", ".txt"):
             tables.append(path)
         else:

@@ -8,12 +8,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from rsvae.base import files
-from rsvae.base.errors import InputError
-from rsvae.experiment.paths import Paths
-from rsvae.experiment.runs import Experiment
-from rsvae.report import findings, macros, needs, tables
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Paths
+from rsvae.report import findings, macros, paper_inputs, tables
 from rsvae.report.catalogue import catalogue
+from rsvae.util import files
+from rsvae.util.errors import InputError
 
 LATEXMK = ("latexmk", "-pdf", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape")
 SHOWN = re.compile(r"figures/[^{}%#\\]+\.(pdf|png|jpe?g)|tables/[^{}%#\\]+\.tex")
@@ -47,15 +47,15 @@ def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def _gather(experiment: Experiment, sources: Path, folder: Path) -> None:
     """Only what the paper names and this experiment has, so no earlier figure can slip in."""
     shutil.copytree(sources, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    products = needs.products(experiment, sources, catalogue(experiment, sources))
+    products = paper_inputs.products(experiment, sources, catalogue(experiment, sources))
     made = [product.path for product in products]
     numbers = {}
-    for path in (*made, *needs.from_rules(experiment, sources)):
+    for path in (*made, *paper_inputs.from_rules(experiment, sources)):
         if path.suffix == ".txt":
             numbers[path.stem] = path.read_text("utf-8").strip()
         elif path.suffix != ".csv":
             files.copy(path, folder / path.relative_to(experiment.paths.root))
-    for name in needs.PROTOCOL_TABLES:
+    for name in paper_inputs.PROTOCOL_TABLES:
         if text := getattr(tables, name)(experiment):
             files.write(Paths(folder).product(f"{name}.tex"), text)
     if experiment.config.reproduction:

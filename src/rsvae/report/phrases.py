@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from rsvae.experiment import grids
-from rsvae.experiment.parts import OBJECTIVES
-from rsvae.experiment.settings import Penalty, Settings
+from rsvae.config import grids
+from rsvae.config.registry import OBJECTIVES
+from rsvae.config.settings import Penalty, Settings
 
 # By the penalty's name or, where there is none, the objective's.
 TERMS = {

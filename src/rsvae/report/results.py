@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rsvae.base import files
-from rsvae.experiment import differences
-from rsvae.experiment.config import REAL_IMAGES
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import OFFICIAL_INCEPTION, PRIOR, metric_name, of_sampler
+from rsvae.config import differences
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import OFFICIAL_INCEPTION, PRIOR, metric_name, of_sampler
+from rsvae.config.schema import REAL_IMAGES
 from rsvae.report import original
 from rsvae.report.intervals import Estimate
+from rsvae.util import files
 
 # Fewer points have no second difference, and their correlation is always ±1.
-LEAST_SETTLED = 3
+MIN_SETTLED = 3
 SCORE_COLUMNS = [
     *("dataset", "model", "seed", "epochs", "samples", "metric", "value"),
     *("feature_weights", "feature_precision", "real_images", "method"),
@@ -161,7 +161,7 @@ def settled(whole: pd.DataFrame) -> pd.DataFrame:
 def correlation(whole: pd.DataFrame, first: str, second: str) -> float | None:
     """Pearson's r over the settled epochs."""
     part = settled(whole)
-    return float(part[first].corr(part[second])) if len(part) >= LEAST_SETTLED else None
+    return float(part[first].corr(part[second])) if len(part) >= MIN_SETTLED else None
 
 
 def mean_correlation(experiment: Experiment, runs: list[Run], *columns: str) -> Estimate | None:
@@ -178,7 +178,7 @@ def oscillation(whole: pd.DataFrame, column: str) -> float | None:
     """
     part = settled(whole)[column]
     evenly_spaced = part[part.index % 5 == 0].to_numpy()
-    if len(evenly_spaced) < LEAST_SETTLED:
+    if len(evenly_spaced) < MIN_SETTLED:
         return None
     return float(np.sqrt(np.mean(np.diff(evenly_spaced, 2) ** 2) / 6))
 

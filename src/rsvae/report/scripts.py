@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rsvae.base.errors import InputError
-from rsvae.base.loading import load
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
 from rsvae.report import latex
 from rsvae.report.api import Results
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
 
 
 def figure(experiment: Experiment, script: Path) -> Figure:

@@ -1,12 +1,12 @@
 """Which runs each figure and table shows. An empty list means that it cannot be made."""
 
-from rsvae.experiment import differences
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
+from rsvae.config import differences
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
 from rsvae.report import original
 
 # More would not fit a page.
-MOST_NEAR_TRAINING = 12
+MAX_NEAR_TRAINING = 12
 
 
 def compared(experiment: Experiment, dataset: str, *, first_only: bool = False) -> list[Run]:
@@ -102,7 +102,7 @@ def near_training(experiment: Experiment) -> list[Run]:
     """In the reproduction, only the leading model and those with a term on the images."""
     runs = [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]
     if not experiment.config.reproduction:
-        return runs[:MOST_NEAR_TRAINING]
+        return runs[:MAX_NEAR_TRAINING]
     firsts = {run for dataset in experiment.datasets for run in leading(experiment, dataset)}
     return [r for r in runs if r in firsts or experiment.settings(r).image_penalty != "none"]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import score_label
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import score_label
 from rsvae.report import latex, original, results, wording
 from rsvae.report.intervals import winner
 from rsvae.report.latex import escape

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rsvae.base import files
-from rsvae.experiment import differences, grids
-from rsvae.experiment.parts import OBJECTIVES
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.settings import Settings
+from rsvae.config import differences, grids
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import OBJECTIVES
+from rsvae.config.settings import Settings
 from rsvae.report import latex, original, phrases, results, wording
 from rsvae.report.latex import escape
+from rsvae.util import files
 
 # A reader wants these even where they have their defaults.
 MAIN_SETTINGS = ("penalty", "cost", "weight", "batch_size", "learning_rate", "epochs")

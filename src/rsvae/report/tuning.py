@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
 from rsvae.report import latex, phrases, results, wording
 from rsvae.report.latex import escape
 

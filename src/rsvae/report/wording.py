@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import EXTRACTORS
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import EXTRACTORS
 from rsvae.report import results
 
 

@@ -9,8 +9,8 @@ import torch
 from scipy.stats import chi
 from torch import Tensor
 
-from rsvae.base import runtime
 from rsvae.distances import Energy, Sobolev, cramer_wold, mmd, radon_sobolev, sliced_wasserstein, xi
+from rsvae.util import runtime
 
 Distance = Callable[[Tensor], Tensor]
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rsvae.base import files
-from rsvae.base.fingerprints import Fingerprint, short_hash
-from rsvae.experiment.paths import CHECKPOINTS
-from rsvae.experiment.settings import Settings
+from rsvae.config.paths import CHECKPOINTS
+from rsvae.config.settings import Settings
+from rsvae.util import files
+from rsvae.util.fingerprints import Fingerprint, short_hash
 
 
 def key_of(run: Path, settings: Settings, fingerprint: Fingerprint) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from rsvae.base import devices
 from rsvae.models.model import Model, to_unit_range
 from rsvae.objectives.objective import Objective
 from rsvae.training.adam import Adam
+from rsvae.util import devices
 
 
 class Learner(nn.Module):

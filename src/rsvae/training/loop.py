@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsvae.base.errors import InputError
-from rsvae.base.loading import load
-from rsvae.experiment.settings import Settings
+from rsvae.accel.cuda_graphs import GraphedStep
+from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.training import traces
-from rsvae.training.cuda_graphs import GraphedStep
 from rsvae.training.learner import Learner
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
 
 
 class Diverged(InputError):
@@ -49,6 +49,21 @@ class Training:
         graphed = cuda_graphs and device.type == "cuda"
         self.learner = Learner(objective)
         self.step = GraphedStep(self.learner.step) if graphed else self.learner.step
+
+    @property
+    def model(self) -> Model:
+        """The model that is traced and saved."""
+        return self.learner.kept
+
+    @property
+    def device(self) -> torch.device:
+        return self.learner.device
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return self.learner.snapshot()
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self.learner.restore(tensors)
 
     def epochs(self) -> Iterator[int]:
         """Train to the last epoch, and pause after each."""

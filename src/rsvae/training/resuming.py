@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 
 from rsvae import __version__
-from rsvae.base import files
-from rsvae.base.errors import InputError
-from rsvae.base.progress import progress
 from rsvae.training import checkpoints, traces
 from rsvae.training.loop import Training
+from rsvae.util import files
+from rsvae.util.errors import InputError
+from rsvae.util.progress import progress
 
 
 class Moment(NamedTuple):
@@ -59,7 +59,7 @@ def train_with_checkpoints(
             for epoch in training.epochs():
                 state = {"seconds": training.seconds, "trace": [*training.trace]}
                 state |= {"final": epoch == last_epoch, "provenance": origin}
-                tensors = {name: t.clone() for name, t in training.learner.snapshot().items()}
+                tensors = {name: t.clone() for name, t in training.snapshot().items()}
                 unwritten = Moment(epoch, tensors, state)
                 if epoch == last_epoch or time.monotonic() - written_at >= interval:
                     write(unwritten)
@@ -72,7 +72,7 @@ def train_with_checkpoints(
 
 
 def provenance(training: Training) -> dict[str, Any]:
-    device = training.learner.device
+    device = training.device
     return {
         "versions": {"rsvae": __version__, "torch": torch.__version__, "numpy": np.__version__},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
@@ -119,7 +119,7 @@ def _restore(training: Training, path: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "pt") as checkpoint:
             state: dict[str, Any] = json.loads(checkpoint.metadata()["state"])
-        training.learner.restore(safetensors.torch.load_file(path))
+        training.restore(safetensors.torch.load_file(path))
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: delete it to train again without it") from error
     training.epoch = checkpoints.epoch_of(path)

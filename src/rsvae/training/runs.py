@@ -11,16 +11,16 @@ from pathlib import Path
 import filelock
 import torch
 
-from rsvae.base import files, locks, pixels, runtime
-from rsvae.base.errors import InputError
-from rsvae.base.fingerprints import Fingerprint
-from rsvae.base.reach import reach
-from rsvae.experiment import records
-from rsvae.experiment.paths import RECORD, TRACE, WEIGHTS
-from rsvae.experiment.settings import Settings
-from rsvae.training import checkpoints, graph_proofs, traces
+from rsvae.config import records
+from rsvae.config.paths import RECORD, TRACE, WEIGHTS
+from rsvae.config.settings import Settings
+from rsvae.training import checkpoints, graph_checks, traces
 from rsvae.training.loop import Diverged, Training
 from rsvae.training.resuming import provenance, save_tensors, summary, train_with_checkpoints
+from rsvae.util import files, locks, pixels, runtime
+from rsvae.util.code_hashes import hash_code
+from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import Fingerprint
 
 
 def train(
@@ -38,10 +38,10 @@ def train(
     """Train into the folder `run`, going on from any checkpoint that fits."""
     chosen = runtime.prepare(device)
     data_sha256 = pixels.sha256(images, test_images)
-    code = reach(*records.training_code(settings, images.shape[1:]))
+    code = hash_code(*records.training_code(settings, images.shape[1:]))
     fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)
-    graphed = graph_proofs.decide(cuda_graphs, graph_proofs.kind_of(settings, code), chosen)
+    graphed = graph_checks.decide(cuda_graphs, graph_checks.kind_of(settings, code), chosen)
     training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
     run.mkdir(parents=True, exist_ok=True)
     with _sole_writer(run) as require_lease:
@@ -117,7 +117,7 @@ def described(training: Training, key: str, data_sha256: str) -> records.Record:
         "format_version": records.FORMAT_VERSION,
         "key": key,
         "settings": training.settings.model_dump(),
-        "latent_dim": training.learner.kept.latent_dim,
+        "latent_dim": training.model.latent_dim,
         "image_shape": tuple(training.images.shape[1:]),
         "train_images": len(training.images),
         "data_sha256": data_sha256,
@@ -138,5 +138,5 @@ def write_results(training: Training, run: Path, record: records.Record) -> None
             files.write(run / WEIGHTS, b"")
             print(f"{run}: diverged in epoch {record['diverged_epoch']}", file=sys.stderr)
         else:
-            save_tensors(training.learner.kept.state_dict(), run / WEIGHTS)
+            save_tensors(training.model.state_dict(), run / WEIGHTS)
             print(f"{run}: epoch {training.epoch}  {summary(training.trace[-1])}", file=sys.stderr)

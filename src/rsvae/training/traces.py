@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from rsvae.base.sizes import MOST_TEST_IMAGES
 from rsvae.distances import Energy, cramer_wold, radon_sobolev, sliced_wasserstein, xi
 from rsvae.models.model import Model, to_unit_range
+from rsvae.util.sizes import MAX_TEST_IMAGES
 
 Row = dict[str, float]
 COLUMNS = ("epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds")
@@ -22,7 +22,7 @@ def measure(model: Model, images: Tensor, seed: int) -> Row:
     """
     if model.encoder is None:
         return {}
-    images, generator = images[:MOST_TEST_IMAGES], torch.Generator().manual_seed(seed)
+    images, generator = images[:MAX_TEST_IMAGES], torch.Generator().manual_seed(seed)
     codes = model.encode(images)
     batches = zip(codes.split(model.batch_size), images.split(model.batch_size), strict=True)
     errors = [model.decode(z).sub_(to_unit_range(x)).square_().sum() for z, x in batches]

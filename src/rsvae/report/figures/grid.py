@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsvae.experiment import differences, grids
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import METRICS, metric_name
+from rsvae.config import differences, grids
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import METRICS, metric_name
 from rsvae.report import results
 from rsvae.report.figures import style
 from rsvae.report.intervals import Estimate

@@ -13,16 +13,16 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 from numpy.typing import NDArray
 
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
 from rsvae.data import export
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
 from rsvae.report import results
 from rsvae.report.figures import style
 
 # For each dataset. More would make the panels too small to read.
-MOST_MODELS = 24
-MOST_POINTS = 2000
-MOST_NAMED_CLASSES = 20
+MAX_MODELS = 24
+MAX_POINTS = 2000
+MAX_NAMED_CLASSES = 20
 # A traversal has a row for each dimension, and goes on in a new block after this many.
 ROWS = 8
 # Of N(0, I) in the plane, 95% lies within it.
@@ -44,7 +44,7 @@ def by_class(experiment: Experiment, runs: list[Run]) -> Figure:
         classes = results.classes(experiment, band.dataset)
         palette = mpl.colormaps["tab10" if len(classes) <= 10 else "tab20"]
         for panel, latents in band.panels:
-            codes, labels = latents["codes"][:MOST_POINTS], latents["labels"][:MOST_POINTS]
+            codes, labels = latents["codes"][:MAX_POINTS], latents["labels"][:MAX_POINTS]
             points = codes @ latents["plane"] if "plane" in latents else codes[:, :2]
             colours = palette(labels % palette.N)
             colours[labels < 0] = (0.6, 0.6, 0.6, 1)
@@ -54,7 +54,7 @@ def by_class(experiment: Experiment, runs: list[Run]) -> Figure:
             )
             panel.add_patch(Circle((0, 0), NORMAL_RADIUS, fill=False, linewidth=0.6))
             panel.set(aspect="equal", adjustable="datalim", xticks=[], yticks=[], frame_on=False)
-        if 0 < len(classes) <= MOST_NAMED_CLASSES:
+        if 0 < len(classes) <= MAX_NAMED_CLASSES:
             dots = [Line2D([], [], c=palette(i), marker="o", ls="") for i in range(len(classes))]
             columns = 10 if max(map(len, classes)) <= 4 else 5
             names = [*map(style.plain, classes)]
@@ -94,7 +94,7 @@ def _laid_out(
 ) -> tuple[Figure, list[Band]]:
     """A titled panel for each run. `shape` gives the columns, and a panel's height over width."""
     groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
-    latents = [[results.latents(experiment, r) for r in group[:MOST_MODELS]] for group in groups]
+    latents = [[results.latents(experiment, r) for r in group[:MAX_MODELS]] for group in groups]
     columns, heights = [], []
     for each in latents:
         most, ratio = shape(each)

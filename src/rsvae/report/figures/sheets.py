@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsvae.base.pixels import Pixels
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
 from rsvae.data import export
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
 from rsvae.report import results, wording
 from rsvae.report.figures.style import WIDTH, note, panels, plain, wrapped
+from rsvae.util.pixels import Pixels
 
 LABEL_WIDTH, LINE_HEIGHT = 1.1, 0.14  # Inches
 NO_IMAGES = np.empty((0, 1, 1, 1), np.uint8)

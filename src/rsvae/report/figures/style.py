@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rsvae.experiment import config
-from rsvae.experiment.runs import Experiment
+from rsvae.config import schema
+from rsvae.config.experiment import Experiment
 
 WIDTH = 6.5  # Inches: the paper's text width.
 LETTERS_IN_A_LINE = 125
@@ -89,8 +89,8 @@ def line_of(experiment: Experiment, model: str, variant: int = 0, **changes: Any
 
 
 @cache
-def _shipped_models() -> dict[str, config.ModelEntry]:
-    return config.load().model_settings
+def _shipped_models() -> dict[str, schema.ModelEntry]:
+    return schema.load().model_settings
 
 
 def plain(label: str) -> str:

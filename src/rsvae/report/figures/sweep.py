@@ -6,9 +6,9 @@ from itertools import groupby
 import numpy as np
 from matplotlib.figure import Figure
 
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
-from rsvae.experiment.scores import score_label
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import score_label
 from rsvae.report import results, wording
 from rsvae.report.figures import style
 

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
 from rsvae.report import original, results
 from rsvae.report.figures import style
 

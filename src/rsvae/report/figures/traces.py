@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rsvae.experiment.paths import Run
-from rsvae.experiment.runs import Experiment
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
 from rsvae.report import original, results, wording
 from rsvae.report.figures import style
 

@@ -1,0 +1,1 @@
+"""Speed-ups that are swapped into plain networks and steps."""

@@ -1,0 +1,107 @@
+"""A model's `grid`: a model for each combination of some settings' values."""
+
+import math
+import re
+from collections.abc import Mapping
+from itertools import product
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, JsonValue
+
+from rsvae.config import yaml_files
+from rsvae.config.settings import Recipe
+from rsvae.util.loading import USER_FUNCTION
+
+MAX_MODELS = 256
+LONGEST_NAME = 100
+SETTING_LABELS = {"weight": "λ"}
+
+
+class Point(NamedTuple):
+    method: str
+    """The entry that has the grid."""
+    values: dict[str, Any]
+    """By dotted name, such as `penalty.slices`."""
+
+    @property
+    def name(self) -> str:
+        """As in mine-latent_dim_8-weight_10. Sorted, so that the order of the keys is free."""
+        pairs = (f"{key.rpartition('.')[2]}_{spelt(v)}" for key, v in sorted(self.values.items()))
+        return "-".join([self.method, *(re.sub(r"[^A-Za-z0-9_.-]+", "_", pair) for pair in pairs)])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Nested, as an entry holds them."""
+        settings: dict[str, Any] = {}
+        for key, value in sorted(self.values.items()):
+            settings = yaml_files.merged(settings, yaml_files.nested(key, value))
+        return settings
+
+
+def points(grids: Mapping[str, Mapping[str, list[Any]]]) -> dict[str, Point]:
+    """Of all the entries' grids, by the name of each model."""
+    count = sum(math.prod(map(len, grid.values())) for grid in grids.values())
+    if count > MAX_MODELS:
+        raise ValueError(f"the grids make {count:,} models, and the most is {MAX_MODELS}")
+    found: dict[str, Point] = {}
+    for method, grid in grids.items():
+        for values in product(*grid.values()):
+            point = Point(method, dict(zip(grid, values, strict=True)))
+            if point.name in found:
+                raise ValueError(f"{method}.grid makes the model {point.name} twice")
+            if len(point.name) > LONGEST_NAME:
+                raise ValueError(f"{method}.grid makes a name of over {LONGEST_NAME} characters")
+            found[point.name] = point
+    return found
+
+
+def spelt(value: Any) -> str:
+    """A setting's value for a reader. Of a user's function, the name is enough."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    if isinstance(value, list):
+        return " ".join(map(spelt, value))
+    function = USER_FUNCTION.fullmatch(str(value))
+    return function["name"] if function else str(value)
+
+
+def setting_label(key: str) -> str:
+    return SETTING_LABELS.get(key, key.rpartition(".")[2].replace("_", " "))
+
+
+def labelled(label: str, values: Mapping[str, Any]) -> str:
+    """As in "Mine, λ = 10, slices = 64"."""
+    return ", ".join([label, *(f"{setting_label(k)} = {spelt(v)}" for k, v in values.items())])
+
+
+def _by_dotted_name(grid: Any) -> Any:
+    """`penalty: {s: [1, 2]}` means `penalty.s: [1, 2]`, and one value means a list of it."""
+    if not isinstance(grid, dict):
+        return grid
+    dotted: dict[str, Any] = {}
+    for key, values in grid.items():
+        if isinstance(values, dict):
+            dotted |= {f"{key}.{option}": listed for option, listed in values.items()}
+        else:
+            dotted[str(key)] = values
+    return {key.removesuffix(".name"): _values(key, values) for key, values in dotted.items()}
+
+
+def _values(key: str, values: Any) -> Any:
+    setting, _, option = key.partition(".")
+    if setting not in Recipe.model_fields or (option and setting not in yaml_files.PARTS):
+        raise ValueError(f"{key} is not a training setting, or an option such as penalty.s")
+    values = values if isinstance(values, list) else [values]
+    if not values:
+        raise ValueError(f"{key} has no values")
+    if any(isinstance(value, dict) for value in values):
+        raise ValueError(f"{key} takes plain values: list an option's under {setting}.OPTION")
+    return yaml_files.with_numbers(values)
+
+
+Grid = Annotated[
+    dict[str, list[JsonValue]],
+    BeforeValidator(_by_dotted_name, json_schema_input_type=dict[str, Any]),
+]

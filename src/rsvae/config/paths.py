@@ -1,0 +1,151 @@
+"""Where each result is. No other module, and no rule, spells a path under results/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rsvae.config.registry import EXTRACTORS, PRIOR, of_sampler
+
+RESULTS = Path("results")
+# The folder of results that is in git.
+REFERENCE = RESULTS / "reference"
+# The user's text, and the scripts that make figures, tables and numbers for it.
+PAPER, SCRIPTS = Path("paper"), Path("scripts")
+# In a run's folder.
+RECORD, TRACE, WEIGHTS = "run.json", "trace.csv", "weights.safetensors"
+TRAINING_CODES = "training_codes.npz"
+CHECKPOINTS, VERSIONS = "checkpoints", "versions"
+
+
+class Run(NamedTuple):
+    dataset: str
+    model: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.dataset}/{self.model}/seed{self.seed}"
+
+
+def sample_set(run: Run | str, sampler: str) -> str:
+    """As in mnist/rs/seed0, or mnist/rs/seed0_gmm."""
+    return str(run) if sampler == PRIOR else f"{run}_{sampler}"
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The files of one experiment. The rules pass wildcards in place of names."""
+
+    root: Path
+
+    def experiment(self) -> Path:
+        return self.root / "experiment.json"
+
+    def findings(self) -> Path:
+        return self.root / "findings.tex"
+
+    def planned(self) -> Path:
+        return self.store("planned.json")
+
+    def data(self, dataset: str) -> dict[str, Path]:
+        names = {"images": "train.npy", "test_images": "test.npy", "labels": "labels.npy"}
+        names |= {"test_labels": "test_labels.npy", "summary": "summary.json"}
+        return {role: self.root / "data" / dataset / name for role, name in names.items()}
+
+    def summary(self, dataset: str) -> Path:
+        return self.data(dataset)["summary"]
+
+    def run(self, run: Run | str) -> Path:
+        return self.root / f"runs/{run}"
+
+    def record(self, run: Run | str) -> Path:
+        return self.run(run) / RECORD
+
+    def trace(self, run: Run | str) -> Path:
+        return self.run(run) / TRACE
+
+    def weights(self, run: Run | str) -> Path:
+        return self.run(run) / WEIGHTS
+
+    def trained(self, run: Run | str) -> dict[str, Path]:
+        """The record comes last, as it marks the others as whole."""
+        return {"weights": self.weights(run), "trace": self.trace(run), "record": self.record(run)}
+
+    def samples(self, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.run(run) / of_sampler(sampler, "samples.npy")
+
+    def nearest(self, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.run(run) / of_sampler(sampler, "nearest.npz")
+
+    def training_codes(self, run: Run | str) -> Path:
+        return self.run(run) / TRAINING_CODES
+
+    def sheets(self, run: Run | str) -> Path:
+        return self.run(run) / "sheets.npz"
+
+    def codes(self, run: Run | str) -> Path:
+        return self.run(run) / "codes.npz"
+
+    def probe(self, run: Run | str) -> Path:
+        return self.run(run) / "probe.json"
+
+    def drawn(self, run: Run | str, sampler: str) -> dict[str, Path]:
+        """All that one sampler gives."""
+        return {"samples": self.samples(run, sampler), "nearest": self.nearest(run, sampler)}
+
+    def sampled(self, run: Run | str) -> dict[str, Path]:
+        """All that is computed from every run's weights."""
+        codes = {"codes": self.codes(run), "training_codes": self.training_codes(run)}
+        return (
+            self.drawn(run, PRIOR) | codes | {"sheets": self.sheets(run), "probe": self.probe(run)}
+        )
+
+    def authors_weights(self, source: str) -> Path:
+        return self.root / f"networks/turinici/{source}.pkl"
+
+    def extractor(self, extractor: str, dataset: str = "") -> Path:
+        name = EXTRACTORS[extractor].pretrained or f"{dataset}/{extractor}.safetensors"
+        return self.root / "networks" / name
+
+    def extractor_files(self, extractor: str, dataset: str = "") -> dict[str, Path]:
+        path = self.extractor(extractor, dataset)
+        if not path.suffix:  # A folder, as Hugging Face saves a model.
+            return {"weights": path / "model.safetensors", "config": path / "config.json"}
+        if EXTRACTORS[extractor].pretrained:
+            return {"weights": path}
+        return {"weights": path, "record": self.classifier_record(dataset)}
+
+    def classifier_record(self, dataset: str) -> Path:
+        return self.extractor("classifier", dataset).with_suffix(".json")
+
+    def features(self, extractor: str, images: Run | str, sampler: str = PRIOR) -> Path:
+        """Of a run's samples, or of DATASET/test."""
+        return self.root / f"features/{extractor}/{sample_set(images, sampler)}.safetensors"
+
+    def score(self, extractor: str, run: Run | str, sampler: str = PRIOR) -> Path:
+        return self.root / f"scores/{extractor}/{sample_set(run, sampler)}.json"
+
+    def study(self, name: str) -> Path:
+        return self.root / f"studies/{name}.csv"
+
+    def product(self, file: str) -> Path:
+        """A figure, a table, a number, the page or the paper, by its file's name."""
+        folders = {".pdf": "figures", ".png": "figures", ".jpg": "figures"}
+        folders |= {".tex": "tables", ".csv": "tables", ".txt": "numbers"}
+        folder = "" if file == "paper.pdf" else folders.get(Path(file).suffix, "")
+        return self.root / folder / file
+
+    def preview(self, file: str) -> Path | None:
+        """Where a figure is a PDF, the picture of it that the page shows."""
+        name = Path(file)
+        return self.root / "previews" / f"{name.stem}.png" if name.suffix == ".pdf" else None
+
+    def log(self, name: str, suffix: str = ".log") -> Path:
+        return self.root / f"logs/{name}{suffix}"
+
+    def store(self, name: Path | str = "") -> Path:
+        """Where the workflow keeps what Snakemake must not delete."""
+        return self.root / "store" / name
+
+    def bulky_folders(self) -> list[Path]:
+        stored = (self.store(name) for name in ("data", "networks", "samples", "features"))
+        return [*(self.root / name for name in ("runs", "data", "features")), *stored]

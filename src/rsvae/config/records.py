@@ -1,0 +1,46 @@
+"""run.json, which marks a run as ended and says what it was made from."""
+
+from pathlib import Path
+from typing import Any
+
+from rsvae.config.paths import RECORD
+from rsvae.config.settings import Penalty, Settings
+from rsvae.util import files
+from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import Fingerprint, flat
+from rsvae.util.sizes import Shape
+
+FORMAT_VERSION = 1
+# By the setting `weights`, the function that writes a run.
+WRITERS = {"trained": "rsvae.training.runs:train", "author": "rsvae.training.author_weights:borrow"}
+Record = dict[str, Any]
+
+
+def read(run: Path) -> Record:
+    try:
+        record: Record = files.read_json(run / RECORD)
+        newer = record["format_version"] > FORMAT_VERSION
+    except FileNotFoundError:
+        raise InputError(f"{run} is not a finished run: it has no {RECORD}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{run / RECORD} is damaged, or was not written by rsvae") from None
+    if newer:
+        raise InputError(f"{run} was written by a newer rsvae: upgrade to open it")
+    if "code" not in record:  # Version 0.1 named no code, and listed every penalty's options.
+        penalty = record["settings"]["penalty"]
+        own = ["name", *Penalty(name=penalty["name"]).entry.options.model_fields]
+        record["settings"]["penalty"] = {name: penalty[name] for name in own if name in penalty}
+        record["code"] = {}
+    return record
+
+
+def training_code(settings: Settings, shape: Shape) -> list[str]:
+    return [WRITERS[settings.weights], *settings.code(shape)]
+
+
+def fingerprint(settings: Record, data_sha256: str | None, code: dict[str, str]) -> Fingerprint:
+    return Fingerprint(flat(settings), {"images": data_sha256}, code)
+
+
+def recorded_fingerprint(record: Record) -> Fingerprint:
+    return fingerprint(record["settings"], record["data_sha256"], record["code"])

@@ -1,0 +1,86 @@
+"""A small classifier, trained on the dataset itself, whose features give a cheap score."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rsvae.models.linear import Linear
+from rsvae.util import files, runtime
+from rsvae.util.errors import InputError
+
+SIDE, FEATURES = 32, 128
+BATCH_SIZE, MAX_STEPS, MAX_EPOCHS = 128, 900, 30
+
+
+class Classifier(nn.Module):
+    """Colour images in [0, 1] to its last hidden layer."""
+
+    def __init__(self, weights: Path | None = None) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(3, 16, 4, stride=2, padding=1), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 4, stride=2, padding=1), nn.ReLU()),
+            *(nn.Conv2d(32, 64, 4, stride=2, padding=1), nn.ReLU()),
+            *(nn.Flatten(), Linear(64 * (SIDE // 8) ** 2, FEATURES), nn.ReLU()),
+        )
+        if weights:
+            try:
+                self.load_state_dict(safetensors.torch.load_file(weights))
+            except (safetensors.SafetensorError, RuntimeError):
+                raise InputError(f"{weights} is not a classifier trained by rsvae") from None
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.layers(2 * _square(images) - 1)
+        return features
+
+
+def write_classifier(
+    *, images: Path, labels: Path, weights: Path, record: Path, device: str
+) -> None:
+    chosen = runtime.prepare(device)
+    pixels, classes = (torch.from_numpy(np.load(path)) for path in (images, labels))
+    files.write_json(record, train(pixels, classes, weights, chosen))
+
+
+def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> dict[str, object]:
+    """Learn the labels or, if some are missing, how an image is turned (Gidaris et al., 2018).
+
+    Returns the task, and the accuracy on the last batches before it learnt from them.
+    """
+    torch.manual_seed(0)
+    labelled = bool(labels.min() >= 0 and labels.min() < labels.max())
+    classifier = Classifier()
+    head = nn.Linear(FEATURES, int(labels.max()) + 1 if labelled else 4)
+    network = nn.Sequential(classifier, head).to(device)
+    steps = min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(images) / BATCH_SIZE))
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    accuracies = []
+    for _ in range(steps):
+        chosen = torch.randint(len(images), (BATCH_SIZE,))
+        batch, targets = _square(images[chosen].to(device).float().div_(255)), labels[chosen]
+        if not labelled:
+            batch = torch.cat([part.rot90(k, (2, 3)) for k, part in enumerate(batch.chunk(4))])
+            targets = torch.arange(4).repeat_interleave(BATCH_SIZE // 4)
+        logits = network(batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
+        optimiser.zero_grad()
+        functional.cross_entropy(logits, targets.to(device)).backward()
+        optimiser.step()
+        schedule.step()
+        accuracies.append((logits.argmax(1).cpu() == targets).float().mean())
+    files.write(out, safetensors.torch.save(classifier.cpu().state_dict()))
+    accuracy = torch.stack(accuracies[-steps // 10 :]).mean().item()
+    return {"task": "labels" if labelled else "rotations", "training_accuracy": accuracy}
+
+
+def _square(images: Tensor) -> Tensor:
+    if images.shape[2:] == (SIDE, SIDE):
+        return images
+    shrinks = max(images.shape[2:]) > SIDE
+    resized: Tensor = functional.interpolate(images, SIDE, mode="bilinear", antialias=shrinks)
+    return resized

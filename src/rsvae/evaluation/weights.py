@@ -1,0 +1,53 @@
+"""Where the pretrained feature networks come from. Imports no torch."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from rsvae.config.registry import OFFICIAL_INCEPTION
+from rsvae.util.downloads import Download, fetch
+from rsvae.util.errors import InputError
+
+INCEPTION = Download(
+    "pt_inception-2015-12-05-6726825d.pth",
+    ("https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights/",),
+    ("inception", "hub/checkpoints"),
+    f"sha256:{OFFICIAL_INCEPTION}",
+)
+DINOV2_FILES = ("config.json", "model.safetensors")
+
+
+def locate(extractor: str, named: str | None, data_dirs: Sequence[Path]) -> Path:
+    """The network's weights. A file that the user names need not have the official hash."""
+    if extractor == "dinov2":
+        return _dinov2_folder(named or "facebook/dinov2-small")
+    if named:
+        return Path(named).expanduser()
+    if extractor == "classifier":
+        raise InputError(
+            "name the classifier with --weights: the workflow writes it to "
+            "results/EXPERIMENT/networks/DATASET/classifier.safetensors"
+        )
+    return fetch(INCEPTION, data_dirs)
+
+
+def _dinov2_folder(name: str) -> Path:
+    """`name` is a folder, or a model on Hugging Face."""
+    if find_spec("transformers") is None:
+        raise InputError("DINOv2 needs the transformers package: pip install transformers")
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        from huggingface_hub import hf_hub_download
+
+        try:
+            for file in DINOV2_FILES:
+                folder = Path(hf_hub_download(name, file)).parent
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{name} is not a folder, and Hugging Face did not give it "
+                f"({type(error).__name__}): name a folder that holds {' and '.join(DINOV2_FILES)}"
+            ) from None
+    for file in DINOV2_FILES:
+        if not (folder / file).is_file():
+            raise InputError(f"{folder} has no {file}: put that of facebook/dinov2-small there")
+    return folder

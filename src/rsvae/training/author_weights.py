@@ -1,0 +1,45 @@
+"""A run that holds the author's weights, measured as a trained one is at its last epoch."""
+
+import pickle
+from pathlib import Path
+
+import torch
+
+from rsvae.config import author, records
+from rsvae.config.settings import Settings
+from rsvae.training.loop import Training
+from rsvae.training.resuming import provenance
+from rsvae.training.runs import described, write_results
+from rsvae.util import pixels, runtime
+from rsvae.util.code_hashes import hash_code
+from rsvae.util.errors import InputError
+
+# The author's names for the layers, in the order in which an image meets them.
+ENCODER = ("Encoder_1", "Encoder_2", "Encoder_3", "Encoder_output")
+DECODER = ("Decoder_1", "Decoder_2", "Decoder_3", "Output")
+
+
+def borrow(
+    settings: Settings, images: pixels.Pixels, test_images: pixels.Pixels, run: Path, file: Path
+) -> None:
+    # A pickle can run code, so only the two known files are opened.
+    if not any(author.download(source).matches(file) for source in author.FILES):
+        raise InputError(f"{file} is not a file that the author published: delete it")
+    arrays = pickle.loads(file.read_bytes())
+    tensors = torch.from_numpy(images), torch.from_numpy(test_images)
+    training = Training(settings, *tensors, runtime.prepare("cpu"))
+    model = training.model
+    assert model.encoder is not None
+    for network, names in ((model.encoder, ENCODER), (model.decoder, DECODER)):
+        layers = [layer for layer in network.modules() if isinstance(layer, torch.nn.Linear)]
+        for layer, name in zip(layers, names, strict=True):
+            kernel, bias = (torch.tensor(arrays[f"{name}/{part}:0"]) for part in ("kernel", "bias"))
+            layer.load_state_dict({"weight": kernel.T, "bias": bias})
+    training.epoch = settings.epochs
+    training.trace.append(training.measure())
+    record = described(training, "author", pixels.sha256(images, test_images)) | provenance(
+        training
+    )
+    code = hash_code(*records.training_code(settings, images.shape[1:]))
+    run.mkdir(parents=True, exist_ok=True)
+    write_results(training, run, record | {"code": code})

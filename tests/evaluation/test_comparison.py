@@ -1,0 +1,123 @@
+"""`rsvae score` with several sets, a kept reference, and pytorch-fid's files."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from pytorch_fid import fid_score
+from support import blobs
+
+from rsvae.evaluation import comparison
+from rsvae.evaluation.sets import Features
+
+
+class BlockMeans:
+    """A quick network of 16 features, which notes the sets that it is given."""
+
+    def __init__(self, name, weights, device, precision):
+        self.origin = {"network": name, "weights_sha256": weights.name, "precision": precision}
+
+    def __call__(self, batches, count, name):
+        self.seen.append(name)
+        return Features(torch.tensor(block_means(np.concatenate([*batches]))), self.origin)
+
+
+def block_means(images):
+    return images.reshape(-1, 4, 4, 4, 4).mean((2, 4)).reshape(-1, 16)
+
+
+def moments_of(file):
+    features = block_means(np.load(file))
+    return features.mean(0), np.cov(features, rowvar=False)
+
+
+@pytest.fixture
+def score(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(BlockMeans, "seen", [], raising=False)
+    monkeypatch.setattr(comparison, "Extractor", BlockMeans)
+    monkeypatch.setattr(comparison, "reach", lambda *modules: {})
+    monkeypatch.setattr(comparison, "INCEPTION_FEATURES", 16)
+    for seed, name in enumerate(("real", "a", "b")):
+        np.save(f"{name}.npy", blobs(200, seed=seed) // (1 + seed))
+
+    def call(*arguments, weights="w", ok=True):
+        BlockMeans.seen.clear()
+        printed = cli("score", *arguments, "--weights", weights, ok=ok)
+        return json.loads(printed or "null") if ok else printed
+
+    return call
+
+
+def test_several_sets_give_a_list_of_what_each_gives_alone(score):
+    together = score("real.npy", "a.npy", "b.npy")
+    assert BlockMeans.seen == ["real.npy", "a.npy", "b.npy"]
+    assert together == [score("real.npy", name) for name in ("a.npy", "b.npy")]
+    assert [record["generated"] for record in together] == ["a.npy", "b.npy"]
+
+
+def test_a_reference_is_kept_by_its_pixels_and_its_network(score):
+    def is_computed(*arguments, **options):
+        score(*arguments, "a.npy", **options)
+        return len(BlockMeans.seen) == 2
+
+    assert is_computed("real.npy")
+    images = np.load("real.npy")
+    np.savez("copy.npz", images)
+    assert not is_computed("copy.npz")
+    assert is_computed("real.npy", "--no-cache")
+    assert is_computed("real.npy", "--precision", "bfloat16")
+    assert is_computed("real.npy", weights="other")
+    images[-1, 0, 0, 0] += 1
+    np.save("real.npy", images)
+    assert is_computed("real.npy")
+
+
+def test_pytorch_fid_reads_our_file_and_we_read_its(score):
+    assert score("real.npy", "--save-stats", "ours.npz") is None
+    read = fid_score.compute_statistics_of_path("ours.npz", None, 1, 16, "cpu")
+    for ours, expected in zip(read, moments_of("real.npy"), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-8)
+    mu, sigma = moments_of("a.npy")
+    np.savez_compressed("theirs.npz", mu=mu, sigma=sigma)
+    peer = fid_score.calculate_frechet_distance(*read, mu, sigma)
+    for real in ("real.npy", "ours.npz"):
+        for record in score(real, "a.npy", "theirs.npz"):
+            assert record["fid"] == pytest.approx(peer, rel=1e-6)
+    assert (record["real_images"], record["generated_images"]) == (200, None)
+    assert "kid" not in record
+
+
+def test_small_sets_get_a_warning(score, monkeypatch):
+    assert "biased upward on 200 images" in score("real.npy", "a.npy")["warning"]
+    monkeypatch.setattr(comparison, "PUBLISHED_IMAGES", 200)
+    assert "warning" not in score("real.npy", "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("real.npy", "name a GENERATED set"),
+        ("real.npy --save-stats out.npy", "must end in .npz"),
+        ("real.npy --save-stats images.npz", "would be lost"),
+        ("ours.npz --save-stats again.npz", "needs images"),
+        ("ours.npz a.npy --precision bfloat16", "differ in the network's weights or precision"),
+        ("ours.npz a.npy --features classifier", "pass --features inception"),
+        ("ours.npz a.npy --size 20", "16×16 and 20×20"),
+        ("real.npy a.npy short.npz", "has 3 of FID's"),
+        ("real.npy a.npy oblong.npz", "must have shapes"),
+        ("real.npy a.npy pickled.npz", "does not hold numbers"),
+        ("negative.npz a.npy", "is no covariance"),
+    ],
+)
+def test_a_mistake_is_named_before_any_features(score, arguments, cause):
+    score("real.npy", "--save-stats", "ours.npz")
+    np.savez("images.npz", blobs(4))
+    np.savez("short.npz", mu=np.zeros(3), sigma=np.eye(3))
+    np.savez("oblong.npz", mu=np.zeros(16), sigma=np.eye(16, 3))
+    np.savez("pickled.npz", mu=np.array([{}]), sigma=np.eye(1))
+    np.savez("negative.npz", mu=np.zeros(16), sigma=-np.eye(16))
+    assert cause in score(*arguments.split(), ok=False)
+    assert BlockMeans.seen == []

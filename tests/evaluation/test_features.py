@@ -1,0 +1,112 @@
+"""The feature networks against pytorch-fid and transformers."""
+
+import json
+
+import numpy as np
+import pytest
+import pytorch_fid.inception
+import torch
+from support import blobs
+
+from rsvae.evaluation import classifier
+from rsvae.evaluation.extraction import Extractor
+from rsvae.evaluation.weights import INCEPTION
+from rsvae.metrics import frechet_distance
+from rsvae.util.errors import InputError
+from rsvae.util.files import sha256
+
+CPU = torch.device("cpu")
+
+
+def whole(images):
+    return [images], len(images)
+
+
+@pytest.fixture(scope="module")
+def extract(weights):
+    return Extractor("inception", weights, CPU)
+
+
+def test_features_and_fid_equal_pytorch_fids(weights, extract, monkeypatch):
+    assert INCEPTION.mirrors[0] + INCEPTION.name == pytorch_fid.inception.FID_WEIGHTS_URL
+    monkeypatch.setattr(
+        pytorch_fid.inception, "load_state_dict_from_url", lambda *_, **__: torch.load(weights)
+    )
+    images = blobs(10, (3, 32, 40))
+    with torch.no_grad():
+        peer = pytorch_fid.inception.InceptionV3().eval()(torch.tensor(images) / 255)[0].flatten(1)
+    ours = extract(*whole(images)).values
+    assert (ours - peer).norm() < 1e-5 * peer.norm()
+    assert frechet_distance(*ours.chunk(2)) == pytest.approx(
+        frechet_distance(*peer.chunk(2)), rel=1e-3
+    )
+
+
+def test_batch_size_and_colour_copies_change_nothing(extract, monkeypatch):
+    grey = blobs(3)
+    expected = extract(*whole(grey)).values
+    monkeypatch.setattr(extract, "batch_size", 2)
+    assert (
+        extract(*whole(grey.repeat(3, axis=1))).values - expected
+    ).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize("fault", ["missing", "cut", "html", "another network"])
+def test_bad_weights_say_which_file_to_put_where(weights, tmp_path, fault):
+    path = tmp_path / "weights.pth"
+    if fault == "another network":
+        torch.save(torch.nn.Linear(2, 2).state_dict(), path)
+    elif fault != "missing":
+        path.write_bytes(weights.read_bytes()[: 10**6] if fault == "cut" else b"<html>")
+    with pytest.raises(InputError, match=f"{path} is missing, cut off.*{INCEPTION.name}"):
+        Extractor("inception", path, CPU)
+
+
+def test_the_score_command_records_weights_and_precision(cli, weights, tmp_path):
+    np.save(tmp_path / "a.npy", blobs(4))
+    record = json.loads(cli("score", tmp_path / "a.npy", tmp_path / "a.npy", "--weights", weights))
+    assert record["fid"] == pytest.approx(0, abs=1e-6)
+    assert record["precision"] == record["recall"] == 1
+    origin = {"network": "inception", "weights_sha256": sha256(weights), "precision": "float32"}
+    assert record["features"] == origin
+
+
+def test_one_image_is_refused_before_the_network_loads(cli, tmp_path):
+    np.save(tmp_path / "one.npy", blobs(1))
+    sources = [tmp_path / "one.npy"] * 2
+    assert "has 1 of the 4 images" in cli("score", *sources, "--weights", "absent.pth", ok=False)
+
+
+def test_dinov2_from_a_folder_equals_transformers_own_pipeline(tmp_path):
+    from PIL import Image
+    from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
+    from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+    torch.manual_seed(0)
+    peer = Dinov2Model(Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2))
+    peer.eval().save_pretrained(tmp_path)
+    prepare = BitImageProcessor(image_mean=IMAGENET_DEFAULT_MEAN, image_std=IMAGENET_DEFAULT_STD)
+    images = blobs(3, (3, 32, 32))
+    pixels = prepare([Image.fromarray(x.transpose(1, 2, 0)) for x in images], return_tensors="pt")
+    ours = Extractor("dinov2", tmp_path, CPU)(*whole(images)).values
+    # The peer rounds to 8 bits after resizing.
+    torch.testing.assert_close(ours, peer(**pixels).pooler_output, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("task", ["labels", "rotations"])
+def test_the_classifier_learns_and_its_features_tell_laws_apart(tmp_path, task):
+    images = blobs(600)
+    images[:, :, :3] = 255  # A horizon, so that a turn can be seen.
+    left = torch.tensor(images[..., :8].sum((1, 2, 3)) > images[..., 8:].sum((1, 2, 3))).long()
+    labels = left if task == "labels" else torch.full((600,), -1)
+    record = classifier.train(torch.tensor(images), labels, tmp_path / "c.safetensors", CPU)
+    assert record["task"] == task
+    assert record["training_accuracy"] > 0.9
+    extract = Extractor("classifier", tmp_path / "c.safetensors", CPU)
+    a, b, dim = (extract(*whole(x)).values for x in (images[:300], images[300:], images[300:] // 2))
+    assert frechet_distance(a, dim) > 10 * frechet_distance(a, b)
+    halved = Extractor("classifier", tmp_path / "c.safetensors", CPU, "bfloat16")(
+        *whole(images[:300])
+    )
+    assert halved.origin["precision"] == "bfloat16"
+    assert 0 < (halved.values - a).norm() < 0.05 * a.norm()

@@ -1,0 +1,96 @@
+"""The row of the author's weights. His files are stood in for, unless a folder holds them."""
+
+import hashlib
+import os
+import pickle
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from support import blobs
+
+from rsvae import load_run
+from rsvae.config import author, schema
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Paths, Run
+from rsvae.data import load_images
+from rsvae.pipeline import status, steps
+from rsvae.training.author_weights import DECODER, ENCODER, borrow
+from rsvae.util.downloads import find
+from rsvae.util.errors import InputError
+
+SETTINGS = schema.load().settings("mnist", "rs_author")
+DATA_DIRS = [Path(name) for name in os.environ.get("RSVAE_TEST_DATA_DIRS", "").split(":") if name]
+
+
+@pytest.fixture
+def arrays(tmp_path, monkeypatch):
+    random, found = np.random.default_rng(0), {}
+    widths = pairwise([784, 200, 200, 200, 8, 200, 200, 200, 784])
+    for name, shape in zip((*ENCODER, *DECODER), widths, strict=True):
+        found[f"{name}/kernel:0"] = random.normal(0, shape[0] ** -0.5, shape).astype(np.float32)
+        found[f"{name}/bias:0"] = random.normal(0, 0.1, shape[1]).astype(np.float32)
+    content = pickle.dumps(found)
+    (tmp_path / "mnist_encoder_decoder_weights.pkl").write_bytes(content)
+    monkeypatch.setitem(author.FILES, "mnist", ("mnist", hashlib.sha256(content).hexdigest()))
+    return found
+
+
+def test_the_workflow_makes_a_run_that_computes_what_the_arrays_do(arrays, tmp_path):
+    texts = ["datasets=mnist", "models=rs_author", "features=classifier", f"data_dirs={tmp_path}"]
+    experiment = Experiment(schema.load(texts=texts), Paths(tmp_path / "results"))
+    paths, images = experiment.paths, blobs(20, (1, 28, 28))
+    paths.summary("mnist").parent.mkdir(parents=True)
+    paths.summary("mnist").write_text('{"read": {"line": ""}, "shape": [1, 28, 28]}')
+    for role in ("images", "test_images"):
+        np.save(paths.data("mnist")[role], images)
+    for step in (*steps.download(experiment), *steps.train(experiment)):
+        step.run(paths)
+
+    values = pixels = images.reshape(20, -1) / 255
+    for name in (*ENCODER, *DECODER):
+        values = values @ arrays[f"{name}/kernel:0"] + arrays[f"{name}/bias:0"]
+        values = values if "utput" in name else np.maximum(values, 0)
+    (run,) = experiment.runs()
+    rebuilt = load_run(paths.run(run)).reconstruct(images).flatten(1)
+    np.testing.assert_allclose(rebuilt, expit(values), atol=1e-5)
+    (error,) = pd.read_csv(paths.trace(run)).reconstruction
+    assert error == pytest.approx(np.square(expit(values) - pixels).sum(1).mean(), rel=1e-5)
+    assert [step.name for step in status.states(experiment)] == [Run("mnist", "rs_author", 0)]
+
+
+def test_another_pickle_is_never_opened(tmp_path, monkeypatch):
+    (tmp_path / "other.pkl").write_bytes(pickle.dumps({}))
+    monkeypatch.delattr(pickle, "loads")
+    with pytest.raises(InputError, match="not a file that the author published"):
+        borrow(SETTINGS, blobs(4), blobs(4), tmp_path / "run", tmp_path / "other.pkl")
+
+
+@pytest.mark.parametrize(
+    ("change", "datasets"),
+    [
+        ("seeds=[3, 4]", ["mnist", "fashion_mnist"]),
+        ("epochs=5", ["mnist", "fashion_mnist"]),
+        ("dataset_settings={mnist: {latent_dim: 2}}", ["fashion_mnist"]),
+        ("dataset_settings={fashion_mnist: {holdout: 100}}", ["mnist"]),
+        ("training={weight: 10}", []),
+    ],
+)
+def test_the_row_is_there_only_for_the_papers_images_and_settings(change, datasets):
+    experiment = Experiment.of(schema.load(texts=[change]))
+    assert experiment.runs(None, "rs_author") == [Run(name, "rs_author", 0) for name in datasets]
+
+
+def test_the_command_does_not_pretend_to_train_them(cli):
+    command = "train", "--data", "mnist", "--model", "rs_author", "--out", "run"
+    assert "is not trained" in cli(*command, ok=False)
+
+
+@pytest.mark.skipif(not find(author.download("mnist"), DATA_DIRS), reason="needs the real file")
+def test_the_real_network_reconstructs_as_well_as_the_paper_says(tmp_path):
+    images = load_images("mnist:test", data_dirs=DATA_DIRS).numpy()
+    borrow(SETTINGS, images, images, tmp_path, find(author.download("mnist"), DATA_DIRS))
+    assert pd.read_csv(tmp_path / "trace.csv").reconstruction[0] == pytest.approx(11.5, rel=0.05)
