@@ -205,9 +205,18 @@ class Settings(Recipe):
     def cost_code(self) -> str:
         return COSTS.get(self.cost.name, self.cost.name)
 
-    def code(self, shape: Shape) -> list[str]:
-        """The parts that training loads by name."""
-        parts = [self.objective_code, self.network_code(shape)]
+    def code(self, shape: Shape | None = None) -> list[str]:
+        """Return the import path of each class and function that training loads by name.
+
+        Args:
+            shape: The images' (channels, height, width), from which `network: auto` picks a
+                network. Without it, that network is left out.
+        """
+        parts = [self.objective_code]
+        if shape is not None:
+            parts.append(self.network_code(shape))
+        elif self.network.name != "auto":
+            parts.append(NETWORKS.get(self.network.name, self.network.name))
         if self.encoder != "none":
             parts.append(self.cost_code)
         if OBJECTIVES[self.objective].has_penalty:

@@ -1,5 +1,6 @@
 """The NVIDIA cards as their driver sees them, and the build of torch that each needs. No torch."""
 
+import ctypes
 import os
 import subprocess
 from typing import NamedTuple
@@ -37,6 +38,15 @@ def visible_gpus() -> list[Card]:
     names = [name.strip() for name in allowed.split(",")]
     prefixes = tuple(name for name in names if name.startswith("GPU-"))
     return [card for card in cards if card.number in names or card.uuid.startswith(prefixes)]
+
+
+def has_nvidia_driver() -> bool:
+    """Return whether NVIDIA's driver is installed, by loading the library that torch would load."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def given_by_slurm() -> bool:
