@@ -52,7 +52,6 @@ DataDirs = Annotated[
     list[Path] | None,
     Option("--data-dir", envvar="RSVAE_DATA_DIRS", help="Look here before any download."),
 ]
-Results = Annotated[Path, Argument(help="results/, or one experiment's folder in it.")]
 
 app = typer.Typer(
     help="Train, sample and score Radon-Sobolev auto-encoders and their rivals.",
@@ -60,7 +59,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(commands.app, name="step", hidden=True)
 
 
 @app.command()
@@ -119,7 +117,7 @@ def train(
     split = load_split(**reading.model_dump(), data_dirs=folders)
 
     from rsvae.config.paths import TRAINING_CODES
-    from rsvae.evaluation import samplers
+    from rsvae.evaluation import latents
     from rsvae.training import runs
 
     runs.train(
@@ -133,7 +131,7 @@ def train(
         checkpoint_seconds=checkpoint_seconds,
     )
     trained = _load(out, device, settings.network.name)
-    samplers.write_training_codes(trained, out, split.train, out / TRAINING_CODES)
+    latents.save_training_latents(trained, out, split.train, out / TRAINING_CODES)
 
 
 @app.command()
@@ -162,11 +160,11 @@ def sample(
     import torch
 
     from rsvae.data import export
-    from rsvae.evaluation import outputs, samplers
+    from rsvae.evaluation import latents, samplers
 
     model = _load(run, device, network)
     if sampler == PRIOR:
-        export.save(outputs.sampled(model, count, seed), count, out)
+        export.save(samplers.sample_batches(model, count, seed), count, out)
         return
     if model.encoder is None:
         raise InputError(f"--sampler {sampler} needs an encoder, and {run} is a GAN")
@@ -175,8 +173,8 @@ def sample(
         # A folder lists its images class by class.
         codes = codes[torch.randperm(len(codes), generator=torch.Generator().manual_seed(0))]
     else:
-        codes = samplers.read_training_codes(run)
-    export.save(samplers.sampled(model, sampler, codes, count, seed), count, out)
+        codes = latents.load_training_latents(run)
+    export.save(samplers.sample_batches(model, count, seed, sampler, codes), count, out)
 
 
 @app.command()
@@ -192,12 +190,12 @@ def reconstruct(
 ) -> None:
     """Write images, each followed by its reconstruction."""
     from rsvae.data import export
-    from rsvae.evaluation import outputs
+    from rsvae.evaluation import latents
 
     model = _load(run, device, network)
     images = _open_for(model, source, white, data_dirs, out)
     images = images.only(images.members[:count])
-    pairs = (export.paired(x, outputs.reconstructions(model, x)) for x in _fitted(model, images))
+    pairs = (export.paired(x, latents.reconstructions(model, x)) for x in _fitted(model, images))
     export.save(pairs, 2 * len(images), out, columns=2 * math.ceil(math.sqrt(len(images) / 2)))
 
 
@@ -269,92 +267,7 @@ def score(
         print(json.dumps(records if records[1:] else records[0], indent=2))
 
 
-@app.command()
-def init(
-    folder: Annotated[Path, Argument(help="A new or empty folder.")],
-    template: Annotated[
-        Literal["reproduction", "study"],
-        Option(help="The original paper's experiment, or a plain paper about your own models."),
-    ] = "reproduction",
-) -> None:
-    """Make a working copy of the workflow, with its config and the paper's sources."""
-    from rsvae.pipeline.templates import TEMPLATES, copy
-
-    copy(template, folder)
-    print(f"In {folder}, try: {TEMPLATES[template].first_command}")
-
-
-@app.command()
-def check(
-    config_file: Annotated[
-        Path | None, Option("--config", help="YAML that chooses the models to try.")
-    ] = None,
-    device: Device = "auto",
-) -> None:
-    """Prove this machine's GPU against its CPU, or say which build of torch it needs."""
-    from rsvae.pipeline.gpu_check import check_here
-
-    check_here([config_file] if config_file else [], device)
-
-
-@app.command()
-def status(folder: Results = Path("results")) -> None:
-    """Show how far each run of the workflow is."""
-    from rsvae.pipeline.folders import experiments
-    from rsvae.pipeline.status import show
-
-    for started, *_ in experiments(folder):
-        show(started)
-
-
-@app.command()
-def keep(
-    folder: Annotated[
-        Path, Argument(help="results/, one experiment's folder in it, or one run's folder.")
-    ] = Path("results"),
-) -> None:
-    """Accept finished runs under the present code, so that they are not trained again."""
-    from rsvae.config.paths import RECORD
-    from rsvae.pipeline.folders import experiments
-    from rsvae.pipeline.keep import keep, keep_run
-
-    if (folder / RECORD).exists():
-        kept = [folder] if keep_run(folder) else []
-    else:
-        kept = [run for configs in experiments(folder) for one in configs for run in keep(one)]
-    for run in kept:
-        print(f"Kept {run}")
-    if not kept:
-        print("No finished run differs from the present ones in its code alone.")
-
-
-@app.command()
-def clean(
-    folder: Results = Path("results"),
-    yes: Annotated[
-        bool, Option("--yes", help="Delete all that is listed, without asking.")
-    ] = False,
-) -> None:
-    """Free the space of what the present config does not use. Lists it, and asks."""
-    from rich.filesize import decimal
-
-    from rsvae.pipeline import clean
-    from rsvae.pipeline.folders import experiments
-
-    for configs in experiments(folder):
-        unused = clean.unused(configs)
-        if not any(unused):
-            print(f"{configs[0].paths.root} holds nothing unused")
-        for paths, question in (
-            (unused.remade, "Delete these checkpoints and derived files"),
-            (unused.runs, "Delete these TRAINED RUNS, of other settings, images or code"),
-        ):
-            sizes = clean.sizes(paths)
-            for path, size in sizes.items():
-                print(f"{decimal(size):>10}  {path}")
-            if paths and (yes or typer.confirm(f"{question} ({decimal(sum(sizes.values()))})?")):
-                for path in paths:
-                    clean.delete(path)
+app.add_typer(commands.app)
 
 
 def main() -> None:

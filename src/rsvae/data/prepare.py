@@ -27,6 +27,13 @@ class LoadedSplit:
     read: dict[str, Any]
     """The line that was printed, and its facts."""
 
+    def hashes(self) -> dict[str, str]:
+        """Return the SHA-256 of both sets of images, and that of both sets of labels."""
+        return {
+            "data_sha256": pixels.sha256(self.train, self.test),
+            "labels_sha256": pixels.sha256(self.train_labels, self.test_labels),
+        }
+
 
 def load_split(
     source: str,
@@ -83,7 +90,7 @@ def prepare(
         "test_images": len(split.test),
         "traced_images": min(len(split.test), MAX_TEST_IMAGES),
         "random_image_error": random_image_error(open_images(test_images, white=255)),
-        "data_sha256": pixels.sha256(split.train, split.test),
+        **split.hashes(),
         "read": split.read,
     }
     files.write_json(summary, facts)

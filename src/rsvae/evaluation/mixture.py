@@ -6,7 +6,7 @@ import torch
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
-from rsvae.evaluation.samplers import KEPT_CODES
+from rsvae.evaluation.samplers import TRAINING_LATENTS
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_memory
 
@@ -17,7 +17,7 @@ MIN_CODES_EACH = 20
 
 def fitted_mixture(codes: Tensor, sizes: list[int], generator: torch.Generator) -> Iterator[Tensor]:
     """The fit depends on the codes alone, so every seed draws from the same mixture."""
-    codes = codes[:KEPT_CODES].double()
+    codes = codes[:TRAINING_LATENTS].double()
     count, dim = codes.shape
     if count < 2:
         raise InputError("a mixture needs the codes of at least 2 images")

@@ -11,14 +11,14 @@ from rsvae.util.sizes import MAX_TEST_IMAGES
 SHOWN = 10
 
 
-def write(samples: Path, images: Path, test_images: Path, out: Path) -> None:
+def write_nearest(*, samples: Path, images: Path, test_images: Path, nearest: Path) -> None:
     """It shows the first samples, then those most like a training image and unlike a test image."""
     generated = np.load(samples, "r")[:MAX_TEST_IMAGES]
     training, test = np.load(images, "r"), np.load(test_images, "r")
     found = memorisation(generated, training, test)
     suspect = (found.training.distances / found.test.distances).argsort(stable=True)
     shown = np.concatenate([np.arange(len(generated))[:SHOWN], suspect[:SHOWN]])
-    with files.replacing(out) as partial:
+    with files.replacing(nearest) as partial:
         np.savez_compressed(
             partial,
             memorisation=found.score,

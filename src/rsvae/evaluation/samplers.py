@@ -1,59 +1,59 @@
-"""Samples from codes other than N(0, I)'s. Each sampler starts from the training images' codes."""
+"""Draws latents from the prior N(0, I) or from another sampler, and decodes them."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rsvae.config.paths import TRAINING_CODES, WEIGHTS
-from rsvae.config.registry import SAMPLERS
+from rsvae.config.registry import PRIOR, SAMPLERS
 from rsvae.models.model import Model, to_bytes
-from rsvae.util import files
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
 from rsvae.util.pixels import Pixels
 from rsvae.util.progress import progress
 
-# The codes that a run keeps, unless more are to be reconstructed.
-KEPT_CODES = 10_000
+# How many training images are encoded for the samplers, unless more samples are asked for.
+TRAINING_LATENTS = 10_000
 
 
-def sampled(
-    model: Model, sampler: str, training_codes: Tensor, count: int, seed: int
+def sample_batches(
+    model: Model, count: int, seed: int, sampler: str = PRIOR, latents: Tensor | None = None
 ) -> Iterator[Pixels]:
+    """Yield `count` generated images in batches, as uint8 (n, C, H, W).
+
+    Every sampler but the prior needs `latents`, the encoded training images.
+    """
     sizes = [min(model.batch_size, count - done) for done in range(0, count, model.batch_size)]
-    draw, done = load(SAMPLERS[sampler].code), 0
+    generator = torch.Generator().manual_seed(seed)
+    if sampler == PRIOR:
+        batches = (model.sample(size, generator=generator) for size in sizes)
+    else:
+        draw = load(SAMPLERS[sampler].code)
+        batches = (model.decode(drawn) for drawn in draw(latents, sizes, generator))
+    done = 0
     with progress("sampling", count, transient=True) as report:
-        for codes in draw(training_codes, sizes, torch.Generator().manual_seed(seed)):
-            yield to_bytes(model.decode(codes)).cpu().numpy()
-            report(done := done + len(codes), "")
+        for batch in batches:
+            yield to_bytes(batch).cpu().numpy()
+            done += len(batch)
+            report(done, "")
 
 
-def replayed(codes: Tensor, sizes: list[int], generator: torch.Generator) -> Iterable[Tensor]:
-    """The codes themselves, none of them twice. Decoded, they are reconstructions."""
-    if sum(sizes) > len(codes):
-        raise InputError(f"{sum(sizes):,} reconstructions need as many codes, not {len(codes):,}")
-    chosen = torch.randperm(len(codes), generator=generator)[: sum(sizes)]
-    return torch.split(codes[chosen], sizes)
+def encode_training_images(model: Model, images: Pixels, at_least: int = 0) -> Tensor:
+    """Return the latents (n, latent_dim) of the first training images. For a GAN, n is 0.
+
+    The training set is shuffled, so its first images are a random subset.
+    """
+    if model.encoder is None:
+        return torch.empty(0, model.latent_dim)
+    return model.encode(images[: max(TRAINING_LATENTS, at_least)]).cpu()
 
 
-def write_training_codes(
-    model: Model, run: Path, images: Pixels, out: Path, least: int = 0
-) -> None:
-    """Of the first images, which are a random choice since the set was shuffled. A GAN has none."""
-    codes = torch.empty(0, model.latent_dim)
-    if model.encoder is not None:
-        codes = model.encode(images[: max(KEPT_CODES, least)]).cpu()
-    with files.replacing(out) as partial:
-        np.savez(partial, codes=codes.numpy(), weights_sha256=files.sha256(run / WEIGHTS))
-
-
-def read_training_codes(run: Path) -> Tensor:
-    """Never those of earlier weights, which a run that was trained further may still hold."""
-    if (run / TRAINING_CODES).exists():
-        with np.load(run / TRAINING_CODES) as kept:
-            if kept["weights_sha256"] == files.sha256(run / WEIGHTS):
-                return torch.from_numpy(kept["codes"])
-    raise InputError(f"{run} has no codes of its training images: name those with --data SOURCE")
+def replayed(latents: Tensor, sizes: list[int], generator: torch.Generator) -> Iterable[Tensor]:
+    """The `reconstruction` sampler: draws training latents without replacement."""
+    if sum(sizes) > len(latents):
+        raise InputError(
+            f"{sum(sizes):,} reconstructions need as many encoded images, and there are "
+            f"{len(latents):,}: lower --count, or give more images with --data SOURCE"
+        )
+    chosen = torch.randperm(len(latents), generator=generator)[: sum(sizes)]
+    return torch.split(latents[chosen], sizes)

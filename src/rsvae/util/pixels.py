@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:
             file.write(batch.tobytes())
 
 
-def sha256(*arrays: Pixels) -> str:
+def sha256(*arrays: NDArray[Any]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(str(array.shape).encode())

@@ -1,0 +1,28 @@
+"""Writes samples.npy: the generated images that a run is scored on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rsvae.config.registry import PRIOR, SAMPLERS
+from rsvae.evaluation import samplers
+from rsvae.models.saved import load_run
+from rsvae.util import runtime
+from rsvae.util.pixels import save_batches
+
+
+def write_samples(
+    *, weights: Path, images: Path, samples: Path, sampler: str, count: int, seed: int, network: str
+) -> None:
+    """Write `count` samples of a trained model to `samples`, as uint8 (n, C, H, W).
+
+    Every sampler but the prior starts from the latents of the training `images`. Reconstructions
+    use each image once, so a small training set gives fewer than `count` of them.
+    """
+    model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
+    latents = None
+    if sampler != PRIOR:
+        latents = samplers.encode_training_images(model, np.load(images, "r"), count)
+        if SAMPLERS[sampler].replays:
+            count = min(count, len(latents))
+    save_batches(samplers.sample_batches(model, count, seed, sampler, latents), count, samples)
