@@ -1,4 +1,4 @@
-"""nearest.npz: the memorisation of a set of samples, and some beside their training images."""
+"""Writes nearest.npz: the memorisation score, and some samples beside their nearest images."""
 
 from pathlib import Path
 
@@ -12,17 +12,23 @@ SHOWN = 10
 
 
 def write_nearest(*, samples: Path, images: Path, test_images: Path, nearest: Path) -> None:
-    """It shows the first samples, then those most like a training image and unlike a test image."""
+    """Write the memorisation of `samples`, with its 95% interval, to `nearest`.
+
+    The file also holds the first samples and the likeliest copies, each with its nearest
+    training image. A likely copy is near a training image and far from every test image.
+    """
     generated = np.load(samples, "r")[:MAX_TEST_IMAGES]
     training, test = np.load(images, "r"), np.load(test_images, "r")
-    found = memorisation(generated, training, test)
-    suspect = (found.training.distances / found.test.distances).argsort(stable=True)
-    shown = np.concatenate([np.arange(len(generated))[:SHOWN], suspect[:SHOWN]])
+    result = memorisation(generated, training, test)
+    likeliest_copies = (result.training.distances / result.test.distances).argsort(stable=True)
+    shown = np.concatenate([np.arange(len(generated))[:SHOWN], likeliest_copies[:SHOWN]])
     with files.replacing(nearest) as partial:
         np.savez_compressed(
             partial,
-            memorisation=found.score,
+            memorisation=result.score,
+            memorisation_low=result.low,
+            memorisation_high=result.high,
             count=len(generated),
             samples=generated[shown],
-            training_images=training[found.training.places.numpy()[shown]],
+            training_images=training[result.training.indices.numpy()[shown]],
         )

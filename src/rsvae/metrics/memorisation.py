@@ -1,4 +1,4 @@
-"""Whether generated images lie nearer to the training images than to unseen ones."""
+"""Memorisation: whether samples lie nearer to the training images than to unseen images."""
 
 import math
 from typing import NamedTuple
@@ -13,52 +13,87 @@ from rsvae.metrics.neighbours import squared_distances
 from rsvae.util.pixels import Pixels
 
 # Larger images are shrunk to this side, which bounds the work.
-LONGEST_SIDE = 32
-READ_AT_ONCE = 4 * BLOCK
+MAX_SIDE = 32
+READ_BATCH = 4 * BLOCK
 
 
 class Nearest(NamedTuple):
+    """For each sample, the squared distance to the nearest image of a set, and its index."""
+
     distances: Tensor
-    """Squared, from each sample."""
-    places: Tensor
-    """Of the image that is so near."""
+    indices: Tensor
 
 
 class Memorisation(NamedTuple):
+    """The score, each sample's nearest training and test image, and the score's 95% interval."""
+
     score: float
     training: Nearest
     test: Nearest
+    low: float
+    high: float
 
 
 def memorisation(samples: Pixels, training: Pixels, test: Pixels) -> Memorisation:
-    """The share of the samples that copy a training image, exactly or not.
+    """Estimate the share of the samples that copy a training image, exactly or approximately.
 
-    Pool the training and the test images. A sample that owes nothing to any one training image
-    has a test image as its nearest with a chance of q, the test images' share of the pool, however
-    blurred it is. A copy never has. So if a share p of the samples do, the score is 1 − p / q.
+    Pool the training and test images, of which a share q are test images. The nearest pooled
+    image to a sample that is no copy is a test image with probability q, however blurred the
+    sample is. For a copy it never is. So if it is a test image for a share p of the samples, the
+    score is 1 − p / q. Only `low` > 0 is evidence of copying.
+
+    Args:
+        samples: Generated images, uint8 (n, C, H, W).
+        training: The images that the model was trained on, of the same type and size.
+        test: Other images from the same distribution.
     """
     points = _points(samples)
     seen, unseen = _nearest(points, training), _nearest(points, test)
-    nearer_unseen = (unseen.distances < seen.distances).double().mean().item()
-    return Memorisation(1 - nearer_unseen * (len(training) + len(test)) / len(test), seen, unseen)
+    is_test = unseen.distances < seen.distances
+    pooled_indices = torch.where(is_test, len(training) + unseen.indices, seen.indices)
+    test_share = len(test) / (len(training) + len(test))
+    counts = pooled_indices.unique(return_counts=True)[1].tolist()
+    fewest, most = _chance_range(counts, test_share)
+
+    observed, expected = int(is_test.sum()), test_share * len(samples)
+    score = 1 - is_test.double().mean().item() * (len(training) + len(test)) / len(test)
+    low, high = (fewest - observed) / expected, (most - observed) / expected
+    return Memorisation(score, seen, unseen, min(low, score), min(max(high, score), 1.0))
+
+
+def _chance_range(counts: list[int], test_share: float) -> tuple[int, int]:
+    """Return the 2.5% and 97.5% quantiles of the number of samples nearest to a test image.
+
+    `counts` says how many samples each pooled image is the nearest of. Without copying, each of
+    those images is a test image with probability `test_share`. The distribution is computed
+    exactly, because it is far from normal when a few images are the nearest of most samples.
+    """
+    probabilities = np.zeros(sum(counts) + 1)
+    probabilities[0] = 1
+    for count in counts:
+        if_test = np.roll(probabilities, count)
+        probabilities = (1 - test_share) * probabilities + test_share * if_test
+    fewest, most = np.searchsorted(probabilities.cumsum(), [0.025, 0.975])
+    return int(fewest), int(most)
 
 
 def _nearest(points: Tensor, images: Pixels) -> Nearest:
-    least, places = torch.full((len(points),), math.inf), torch.zeros(len(points), dtype=torch.long)
-    for start in range(0, len(images), READ_AT_ONCE):
-        some = _points(images[start : start + READ_AT_ONCE])
-        for rows, columns, distances in squared_distances(points, some):
-            smallest, place = distances.min(1)
-            places[rows] = places[rows].where(
-                least[rows] <= smallest, start + columns.start + place
-            )
-            least[rows] = least[rows].minimum(smallest)
-    # Without the rounding of the products, so that an image in both sets is a tie.
-    return Nearest((points - _points(images[places.numpy()])).square_().sum(1), places)
+    best = torch.full((len(points),), math.inf)
+    indices = torch.zeros(len(points), dtype=torch.long)
+    for start in range(0, len(images), READ_BATCH):
+        batch = _points(images[start : start + READ_BATCH])
+        for rows, columns, distances in squared_distances(points, batch):
+            smallest, index = distances.min(1)
+            index += start + columns.start
+            indices[rows] = indices[rows].where(best[rows] <= smallest, index)
+            best[rows] = best[rows].minimum(smallest)
+    # Recomputed without the matmul's rounding, so that an image in both sets gives an exact tie.
+    return Nearest((points - _points(images[indices.numpy()])).square_().sum(1), indices)
 
 
 def _points(images: Pixels) -> Tensor:
-    shape = [min(side, LONGEST_SIDE) for side in images.shape[2:]]
+    """Flatten images to rows of floats in [0, 1], shrinking sides above `MAX_SIDE`."""
+    shape = [min(side, MAX_SIDE) for side in images.shape[2:]]
     starts = range(0, len(images), BLOCK)
     batches = (torch.from_numpy(images[at : at + BLOCK].astype(np.float32)) for at in starts)
     if shape != [*images.shape[2:]]:
