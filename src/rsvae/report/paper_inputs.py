@@ -6,7 +6,7 @@ from pathlib import Path
 from rsvae.config import user_functions
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths
-from rsvae.report import catalogue, manuscript
+from rsvae.report import catalogue, latex, manuscript
 from rsvae.report.catalogue import Artifact
 from rsvae.util.code_hashes import hash_code
 from rsvae.util.errors import InputError
@@ -40,6 +40,7 @@ def from_rules(experiment: Experiment, sources: Path) -> dict[Path, Path]:
 
 def check(experiment: Experiment, sources: Path, has_rule: Callable[[Path], bool]) -> None:
     """A file that is left from an earlier script or rule does not count."""
+    latex.check_printable(experiment)
     named, optional = manuscript.read(sources)
     made = {
         product.path.name: product for product in catalogue.catalogue(experiment, sources).values()
