@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from test_distance_edges import BETWEEN, TO_NORMAL, leaf, with_gradient
+from distance_cases import BETWEEN, TO_NORMAL, leaf, with_gradient
 from torch import func
 from torch.autograd import forward_ad
 from torch.autograd.functional import hessian
@@ -22,9 +22,9 @@ def _seed():
 
 def assert_same_values_and_gradients(values, expected, inputs):
     assert_close(values, expected)
-    outer = torch.randn_like(expected)
+    grad_output = torch.randn_like(expected)
     gradients = [
-        torch.autograd.grad(result, inputs, outer, retain_graph=True)
+        torch.autograd.grad(result, inputs, grad_output, retain_graph=True)
         for result in (values, expected)
     ]
     assert_close(*gradients)
@@ -32,7 +32,7 @@ def assert_same_values_and_gradients(values, expected, inputs):
 
 @pytest.mark.parametrize("name", TO_NORMAL)
 @pytest.mark.parametrize(
-    "shape", [(2, 3, 5, 4), (5, 260, 3), (2, 520, 40)], ids=["together", "groups", "blocks"]
+    "shape", [(2, 3, 5, 4), (5, 260, 3), (2, 520, 40)], ids=["whole", "chunks", "blocks"]
 )
 def test_a_batch_equals_a_loop(name, shape):
     x, distance = leaf(*shape), TO_NORMAL[name]
@@ -97,7 +97,7 @@ def test_forward_mode_agrees_with_the_gradient(name):
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)
-def test_every_way_to_a_hessian_agrees(name):
+def test_all_hessian_modes_agree(name):
     x, y = torch.randn(3, 2).double(), torch.randn(4, 2).double()
     forward, reverse = partial(func.jacfwd, randomness="same"), func.jacrev
     two_samples = [lambda x: BETWEEN[name](x, y)] if name in BETWEEN else []
@@ -108,7 +108,7 @@ def test_every_way_to_a_hessian_agrees(name):
                 assert_close(outer(inner(distance))(x), expected)
 
 
-def test_a_derivative_in_one_argument_inside_a_derivative_in_another():
+def test_mixed_derivatives():
     inputs = x, u, y, v = leaf(5, 2), leaf(5), leaf(4, 2), leaf(4)
     expected = hessian(weighted_distances, inputs)
     for index in range(1, 4):

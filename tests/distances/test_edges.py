@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from distance_cases import BETWEEN, TO_NORMAL, leaf, seeded, with_gradient
 
 from rsvae.distances import (
     Energy,
@@ -14,50 +15,17 @@ from rsvae.distances import (
     Sobolev,
     cramer_wold,
     mmd,
-    potentials,
-    profiles,
     radon_sobolev,
     sigreg,
     sliced_wasserstein,
     xi,
 )
-
-
-def seeded(distance, **options):
-    return lambda *samples: distance(*samples, generator=torch.manual_seed(0), **options)
-
-
-BETWEEN = {
-    "energy": radon_sobolev,
-    "beta_0.3": partial(radon_sobolev, kernel=Energy(0.3)),
-    "beta_1.5": partial(radon_sobolev, kernel=Energy(1.5)),
-    "h1": partial(radon_sobolev, kernel=Sobolev()),
-    "rough": partial(radon_sobolev, kernel=Sobolev(1.1, 2)),
-    "unbiased": partial(radon_sobolev, unbiased=True),
-    "sw": seeded(sliced_wasserstein, directions=20),
-    "mmd": seeded(mmd),
-}
-TO_NORMAL = BETWEEN | {
-    "paper": partial(radon_sobolev, kernel=Energy(normal="paper")),
-    "coarse": partial(radon_sobolev, kernel=Energy(normal="coarse")),
-    "cw": cramer_wold,
-    "sigreg": seeded(sigreg, directions=20),
-}
+from rsvae.distances._backend import operators, potentials, quadrature
 
 
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(1)
-
-
-def with_gradient(distance, x, *others):
-    x = x.detach().requires_grad_()
-    value = distance(x, *others)
-    return value.detach(), torch.autograd.grad(value.sum(), x)[0]
-
-
-def leaf(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)
@@ -70,7 +38,7 @@ def test_first_and_second_derivatives(name):
 
 @pytest.mark.parametrize("kernel", [Energy(), Sobolev()], ids=repr)
 @pytest.mark.parametrize("unbiased", [False, True])
-def test_derivatives_in_the_weights(kernel, unbiased):
+def test_derivatives_with_respect_to_the_weights(kernel, unbiased):
     def distances(x, y, u, v):
         measure = partial(radon_sobolev, x, kernel=kernel, x_weights=u.exp(), unbiased=unbiased)
         return measure(), measure(y, y_weights=v.exp())
@@ -83,7 +51,7 @@ def test_derivatives_in_the_weights(kernel, unbiased):
 AWKWARD = {
     "far": lambda: torch.randn(600, 8) + 1e4,
     "clusters": lambda: 1e-3 * torch.randn(600, 8) + 100 * torch.randn(3, 8).repeat(200, 1),
-    "near_twins": lambda: torch.randn(300, 8).repeat(2, 1) + 1e-5 * torch.randn(600, 8),
+    "near_duplicates": lambda: torch.randn(300, 8).repeat(2, 1) + 1e-5 * torch.randn(600, 8),
     "tiny": lambda: 1e-25 * torch.randn(100, 8),
 }
 
@@ -93,18 +61,18 @@ AWKWARD = {
 def test_float32_agrees_with_float64_on_awkward_points(name, layout):
     x = AWKWARD[layout]()
     value, gradient = with_gradient(TO_NORMAL[name], x)
-    wide_value, wide_gradient = with_gradient(TO_NORMAL[name], x.double())
-    assert value.item() == pytest.approx(wide_value.item(), rel=1e-5, abs=1e-6)
-    assert (gradient - wide_gradient).abs().max() <= 1e-4 * wide_gradient.abs().max() + 1e-12
+    exact_value, exact_gradient = with_gradient(TO_NORMAL[name], x.double())
+    assert value.item() == pytest.approx(exact_value.item(), rel=1e-5, abs=1e-6)
+    assert (gradient - exact_gradient).abs().max() <= 1e-4 * exact_gradient.abs().max() + 1e-12
 
 
-@pytest.mark.parametrize("layout", ["far", "clusters", "near_twins"])
+@pytest.mark.parametrize("layout", ["far", "clusters", "near_duplicates"])
 @pytest.mark.parametrize("two_samples", [False, True])
-@pytest.mark.parametrize("method", [potentials.by_products, potentials.by_wide_products])
-def test_products_agree_with_the_explicit_differences(layout, two_samples, method):
+@pytest.mark.parametrize("method", [potentials.by_matmul, potentials.by_float64_matmul])
+def test_matmuls_agree_with_explicit_differences(layout, two_samples, method):
     x = AWKWARD[layout]()
     y = x[50:].flip(0) if two_samples else x
-    weights, root = torch.randn(len(y)).softmax(0), profiles.power(600, 8, 1.0)
+    weights, root = torch.randn(len(y)).softmax(0), potentials.Power(0.5)
     fast = method(root, x, y if two_samples else None, weights, True)
     plain = potentials.by_differences(root, x, y, weights, True)
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
@@ -112,17 +80,17 @@ def test_products_agree_with_the_explicit_differences(layout, two_samples, metho
 
 @pytest.mark.parametrize("name", TO_NORMAL)
 @pytest.mark.parametrize("layout", [*AWKWARD, "repeated", "outlier"])
-def test_a_gpus_products_agree_with_float64(monkeypatch, name, layout):
+def test_the_gpu_algorithm_agrees_with_float64(monkeypatch, name, layout):
     x = AWKWARD[layout]() if layout in AWKWARD else torch.randn(60, 8).repeat(10, 1)
     x[0] *= 1e9 if layout == "outlier" else 1
-    wide_value, wide_gradient = with_gradient(TO_NORMAL[name], x.double())
-    monkeypatch.setattr(potentials, "by_products", potentials.by_wide_products)
-    monkeypatch.setattr(potentials, "WIDE_CHUNK", 250**2)
+    exact_value, exact_gradient = with_gradient(TO_NORMAL[name], x.double())
+    monkeypatch.setattr(potentials, "by_matmul", potentials.by_float64_matmul)
+    monkeypatch.setattr(potentials, "GPU_BLOCK_PAIRS", 250**2)
     value, gradient = with_gradient(TO_NORMAL[name], x)
     # The outlier's terms cancel, to within the rounding of the weights to float32.
     rounding = 1e-7 * x.norm(dim=1).mean().item() if layout == "outlier" else 1e-6
-    assert value.item() == pytest.approx(wide_value.item(), rel=1e-5, abs=rounding)
-    assert (gradient - wide_gradient).abs().max() <= 1e-3 * wide_gradient.abs().max() + 1e-12
+    assert value.item() == pytest.approx(exact_value.item(), rel=1e-5, abs=rounding)
+    assert (gradient - exact_gradient).abs().max() <= 1e-3 * exact_gradient.abs().max() + 1e-12
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)
@@ -143,7 +111,7 @@ def test_equal_points(name, count, place):
 
 @pytest.mark.parametrize("name", TO_NORMAL)
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
-def test_a_point_that_is_not_finite_shows_in_the_value(name, bad):
+def test_nan_or_inf_reaches_the_result(name, bad):
     x = torch.randn(100, 3)
     x[5, 1] = bad
     assert not with_gradient(TO_NORMAL[name], x)[0].isfinite()
@@ -180,6 +148,26 @@ def test_compiles_to_one_graph_for_changing_shapes():
         torch.testing.assert_close(with_gradient(compiled, *inputs), expected)
 
 
+def test_values_and_checks_work_without_torchs_private_functions(monkeypatch):
+    x, weights = torch.randn(300, 32), torch.rand(300)
+    distance = partial(radon_sobolev, x_weights=weights)
+    expected = with_gradient(distance, x)
+    monkeypatch.delattr(torch, "_is_all_true")
+    monkeypatch.delattr(torch._C, "_DisableFuncTorch")
+    monkeypatch.setattr(operators, "forward_ad", object())
+    monkeypatch.setattr(potentials, "HAS_ONEDNN", False)
+    torch.testing.assert_close(with_gradient(distance, x), expected)
+    assert quadrature.cached(torch.ones)(2).tolist() == [1, 1]
+    with pytest.raises(ValueError, match=r"^x_weights"):
+        radon_sobolev(x, x_weights=-weights)
+
+
+def test_compiled_code_refuses_negative_weights():
+    compiled = torch.compile(radon_sobolev, fullgraph=True, backend="aot_eager")
+    with pytest.raises(RuntimeError, match=r"^x_weights"):
+        compiled(torch.randn(3, 2), x_weights=torch.tensor([1.0, -1, 1]))
+
+
 def test_a_kernel_first_used_in_inference_mode_still_trains():
     kernel, x = Energy(0.77), leaf(3, 5)
     with torch.inference_mode():
@@ -206,7 +194,7 @@ def test_the_default_dtype_changes_nothing(name):
 
 @pytest.mark.parametrize("name", TO_NORMAL)
 @pytest.mark.parametrize("dim", [3, 2000])
-def test_the_path_of_a_gpu_shows_no_value_to_the_host(name, dim):
+def test_the_gpu_path_needs_no_sync(name, dim):
     """The meta device takes that path and holds no values, so reading one would fail."""
     x, y = torch.empty(2, 70, dim, device="meta"), torch.empty(60, dim, device="meta")
     value, gradient = with_gradient(TO_NORMAL[name], x, *([y] if name in BETWEEN else []))
@@ -259,11 +247,12 @@ X = torch.ones(3, 2)
         (lambda: xi(1.0, 0), "^dim"),
     ],
 )
-def test_bad_arguments_are_named(call, message):
+def test_errors_name_the_bad_argument(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
 
 
+@pytest.mark.end_to_end
 def test_50000_points_need_little_memory():
     program = """
 import resource, sys, torch

@@ -15,7 +15,8 @@ from support import run
 from torch import distributed, nn
 from torch.testing import assert_close
 
-from rsvae.distances import Energy, RadonSobolevLoss, Sobolev, potentials, radon_sobolev
+from rsvae.distances import Energy, RadonSobolevLoss, Sobolev, radon_sobolev
+from rsvae.distances._backend import potentials
 
 PROCESSES = 3
 # The leading dimensions, the points in each process, and the options.
@@ -62,7 +63,7 @@ def one_step(encoder, loss, data, factor=1):
     return value.detach(), [parameter.grad for parameter in encoder.parameters()]
 
 
-def shared_step(case, rank, *, factor=1, compiled=False):
+def distributed_step(case, rank, *, factor=1, compiled=False):
     _, counts, options = CASES[case]
     encoder, data = encoder_and_data(case)
     loss = RadonSobolevLoss(**options, gather=True)
@@ -78,16 +79,16 @@ def error_of(call):
     return str(caught.value)
 
 
-def in_one_process(folder, rank):
+def run_rank(folder, rank):
     store = distributed.FileStore(str(folder / "store"), PROCESSES)
     distributed.init_process_group(
         "gloo", store=store, rank=rank, world_size=PROCESSES, timeout=timedelta(seconds=120)
     )
-    results = {case: shared_step(case, rank) for case in CASES}
-    results["compiled"] = shared_step("views", rank, compiled=True)
-    results["scaled"] = shared_step("views", rank, factor=rank)
-    with mock.patch.object(potentials, "by_products", wraps=potentials.by_products) as spy:
-        shared_step("unequal", rank)
+    results = {case: distributed_step(case, rank) for case in CASES}
+    results["compiled"] = distributed_step("views", rank, compiled=True)
+    results["scaled"] = distributed_step("views", rank, factor=rank)
+    with mock.patch.object(potentials, "by_matmul", wraps=potentials.by_matmul) as spy:
+        distributed_step("unequal", rank)
     results["pairs"] = sum(len(call.args[1]) * len(call.args[3]) for call in spy.call_args_list)
     loss, x = RadonSobolevLoss(gather=True), torch.randn(5, 3, requires_grad=True)
     results["alone"] = RadonSobolevLoss()(x[rank:]).detach(), radon_sobolev(x[rank:].detach())
@@ -100,7 +101,7 @@ def in_one_process(folder, rank):
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    """What each process found."""
+    """The results of each rank."""
     folder = tmp_path_factory.mktemp("gloo")
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     with ThreadPoolExecutor(PROCESSES) as pool:
@@ -111,30 +112,35 @@ def ranks(tmp_path_factory):
 
 def whole_batch_step(case):
     encoder, data = encoder_and_data(case)
-    return one_step(encoder, lambda codes: radon_sobolev(codes, **CASES[case][2]).mean(), data)
+    return one_step(encoder, lambda latents: radon_sobolev(latents, **CASES[case][2]).mean(), data)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_value_and_averaged_gradient_are_those_of_the_whole_batch(ranks, case):
+@pytest.mark.end_to_end
+def test_value_and_averaged_gradient_match_the_whole_batch(ranks, case):
     assert_close([own[case] for own in ranks], [whole_batch_step(case)] * 3, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("variant", ["compiled", "scaled"])
-def test_compiling_or_factors_with_a_mean_of_one_change_nothing(ranks, variant):
+@pytest.mark.end_to_end
+def test_compiling_or_scaling_each_ranks_loss_keeps_the_gradient(ranks, variant):
     assert_close([own[variant] for own in ranks], [whole_batch_step("views")] * 3)
 
 
+@pytest.mark.end_to_end
 def test_each_process_computes_only_its_own_rows(ranks):
     counts = CASES["unequal"][1]
     assert [own["pairs"] for own in ranks] == [count * sum(counts) for count in counts]
 
 
-def test_without_gather_each_process_keeps_to_its_own_points(ranks):
+@pytest.mark.end_to_end
+def test_without_gather_each_rank_uses_only_its_own_points(ranks):
     for own in ranks:
         assert_close(*own["alone"])
 
 
-def test_every_process_is_told_what_is_wrong(ranks):
+@pytest.mark.end_to_end
+def test_every_rank_raises_the_same_error(ranks):
     for own in ranks:
         assert "(1, 5, 3), (1, 5, 2), (1, 5, 1)" in own["dimensions"]
         assert "(1, 0, 3), (1, 1, 3), (1, 2, 3)" in own["empty"]
@@ -142,4 +148,4 @@ def test_every_process_is_told_what_is_wrong(ranks):
 
 
 if __name__ == "__main__":
-    in_one_process(Path(sys.argv[1]), int(sys.argv[2]))
+    run_rank(Path(sys.argv[1]), int(sys.argv[2]))

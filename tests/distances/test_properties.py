@@ -1,4 +1,4 @@
-"""The statements of Turinici (2021), on seeded random measures."""
+"""The theorems and identities of Turinici (2021), on seeded random samples."""
 
 import math
 
@@ -76,7 +76,7 @@ def test_equation_18(a, dim):
 
 @seeded
 @given(**cases, to_normal=st.booleans())
-def test_the_root_obeys_the_triangle_inequality(seed, kernel, to_normal):
+def test_the_square_root_obeys_the_triangle_inequality(seed, kernel, to_normal):
     a, b, c = measures(seed, 3)
     c = None if to_normal else c
     sides = sorted(math.sqrt(squared(kernel, *pair)) for pair in [(a, b), (a, c), (b, c)])

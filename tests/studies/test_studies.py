@@ -7,7 +7,6 @@ import torch
 
 from rsvae.distances import Energy, cramer_wold, radon_sobolev
 from rsvae.studies import distance_costs, geodesic, statements
-from rsvae.studies.exact_transport import transport_cost
 
 
 def rows(statement):
@@ -17,7 +16,7 @@ def rows(statement):
 def test_exact_transport_equals_pot():
     random = np.random.default_rng(0)
     cost, p, q = random.random((5, 7)), random.dirichlet(np.ones(5)), random.dirichlet(np.ones(7))
-    assert transport_cost(cost, p, q) == pytest.approx(ot.emd2(p, q, cost))
+    assert statements.transport_cost(cost, p, q) == pytest.approx(ot.emd2(p, q, cost))
 
 
 def test_w2_has_the_papers_kink_and_rs_is_convex():
@@ -58,7 +57,7 @@ def test_the_best_encoder_equals_a_search_over_a_grid():
     a, b = (axis.ravel() for axis in np.meshgrid(*[np.linspace(0, 1, 501)] * 2))
     mixture = np.c_[a + b, 2 - a - b] / 2
     values = (1 - a + 0.3 * b + 0.5 * (1 - b)) / 2 + 2 * jensenshannon(mixture, [half], axis=1) ** 2
-    best = statements.best_encoder(cost, half, half, 1, statements.of_the_mixture)
+    best = statements.best_encoder(cost, half, half, 1, statements.aggregate_js)
     assert best == pytest.approx(np.nanmin(values), abs=1e-5)
 
 

@@ -1,7 +1,10 @@
-"""Squared distances between samples, or from a sample to N(0, I). Needs torch and nothing else.
+"""Squared distances between two samples, or from a sample to N(0, I). Only torch is needed.
 
-Samples are tensors of shape (..., points, dimension). Every distance returns a tensor of shape
-(...) on their device, in float32 or, for float64 input, in float64.
+A sample is a tensor of shape (..., K, N): K points in N dimensions. The leading dimensions of all
+arguments broadcast. Each distance returns a tensor of shape (...) on the sample's device, in
+float64 for float64 input and otherwise in float32.
+
+Equation numbers refer to Turinici, "Radon Sobolev Variational Auto-Encoders" (2021).
 """
 
 from .cramer_wold import cramer_wold

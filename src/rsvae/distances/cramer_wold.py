@@ -1,28 +1,49 @@
-"""The Cramér-Wold distance (Tabor et al., 2018)."""
+"""The Cramér-Wold distance."""
 
 from torch import Tensor
 
-from .pairs import mean_within
-from .profiles import silverman_bandwidth
-from .samples import checked, uniform_masses
+from ._backend.arguments import check_sample, uniform_weights
+from ._backend.potentials import KernelFunction
+from ._backend.terms import mean_within, register
 
 
 def cramer_wold(x: Tensor) -> Tensor:
-    """Squared Cramér-Wold distance from x (..., K, N) to N(0, I), for N ≥ 2.
+    """Return the squared Cramér-Wold distance from x to N(0, I), with shape (...).
 
-    (1 + γ)^(−½) + mean (γ + κ|x_k − x_l|²)^(−½) − 2 mean (γ + ½ + κ|x_k|²)^(−½), with
-    γ = (4 / 3K)^0.4 and κ = 1 / (2N − 3). This is Turinici's scale, with no factor 1 / 2√π.
+        (1 + γ)^(−½) + mean_kl (γ + κ|x_k − x_l|²)^(−½) − 2 mean_k (γ + ½ + κ|x_k|²)^(−½)
+
+    Here γ = (4 / (3K))^0.4 and κ = 1 / (2N − 3). The distance is from Tabor et al., "Cramer-Wold
+    AutoEncoder" (2018). As in Turinici's code, their factor 1 / (2√π) is left out.
+
+    Args:
+        x: A sample of shape (..., K, N), with N ≥ 2.
 
     >>> import torch
     >>> round(cramer_wold(torch.zeros(1, 2)).item(), 4)
     0.0602
     """
-    x = checked("x", x)
+    x = check_sample("x", x)
     count, dim = x.shape[-2:]
     if dim < 2:
-        raise ValueError("x must have dimension 2 or more for the Cramér-Wold distance")
-    gamma = silverman_bandwidth(count)
-    within = gamma**-0.5 - mean_within(("cramer_wold", []), x, uniform_masses(x))
+        raise ValueError(f"x must have dimension 2 or more for the Cramér-Wold distance, not {dim}")
+    gamma = _silverman_bandwidth(count)
+    within = gamma**-0.5 - mean_within(("cramer_wold", []), x, uniform_weights(x))
     across = (gamma + 0.5 + x.double().square().sum(-1) / (2 * dim - 3)).rsqrt().mean(-1)
     distance: Tensor = (1 + gamma) ** -0.5 + within - 2 * across
     return distance.to(x.dtype)
+
+
+def _silverman_bandwidth(count: int) -> float:
+    return (4 / (3 * count)) ** 0.4  # type: ignore[no-any-return]
+
+
+@register("cramer_wold")
+def _kernel(count: int, dim: int) -> KernelFunction:
+    """Build k(0) − k(q), where k(q) = (γ + κq)^(−½)."""
+    gamma, kappa = _silverman_bandwidth(count), 1 / (2 * dim - 3)
+
+    def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
+        k = (q * kappa).add_(gamma).rsqrt_()
+        return gamma**-0.5 - k, k.pow(3).mul_(kappa / 2)
+
+    return value_and_slope

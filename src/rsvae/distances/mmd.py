@@ -1,26 +1,53 @@
-"""The maximum mean discrepancy of Wasserstein auto-encoders (Tolstikhin et al., 2018)."""
+"""The maximum mean discrepancy (MMD) of Wasserstein auto-encoders."""
 
 import torch
 from torch import Tensor
 
-from .pairs import between_samples
-from .profiles import Named
-from .samples import checked, checked_pair, normal_points, uniform_masses
+from ._backend.arguments import check_pair, check_sample, normal_points, uniform_weights
+from ._backend.potentials import KernelFunction
+from ._backend.terms import KernelSpec, mean_across, mean_within, register
 
 
 def mmd(x: Tensor, y: Tensor | None = None, *, generator: torch.Generator | None = None) -> Tensor:
-    """Unbiased squared MMD from x (..., K, N) to y (..., J, N), or to K new normal points.
+    """Return the unbiased squared MMD from x to y, with shape (...). It can be negative.
 
-    The kernel is Σ C / (C + r²) over C = 2N · {0.1, 0.2, 0.5, 1, 2, 5, 10}. The estimate can be
-    negative. One draw of normal points serves all samples of a batch.
+        mean_{k≠l} k(|x_k − x_l|) + mean_{i≠j} k(|y_i − y_j|) − 2 mean_kj k(|x_k − y_j|)
+
+    The kernel is k(r) = Σ C / (C + r²) over C = 2N · {0.1, 0.2, 0.5, 1, 2, 5, 10}, as in
+    Tolstikhin et al., "Wasserstein Auto-Encoders" (2018).
+
+    Args:
+        x: A sample of shape (..., K, N), with K ≥ 2.
+        y: A sample of shape (..., J, N), with J ≥ 2. If None, K points are drawn from N(0, I),
+            once for the whole batch.
+        generator: The random generator for that draw.
 
     >>> mmd(torch.zeros(2, 3), torch.zeros(5, 3))
     tensor(0.)
     """
     if y is None:
-        x = checked("x", x, least=2)
+        x = check_sample("x", x, min_points=2)
         y = normal_points(x.shape[-2], x, generator)
-    x, y = checked_pair(x, y, least=2)
-    profile: Named = "inverse_multiquadrics", []
-    half = between_samples(profile, x, uniform_masses(x), y, uniform_masses(y), unbiased=True)
-    return (2 * half).to(x.dtype)
+    x, y = check_pair(x, y, min_points=2)
+    u, v = uniform_weights(x), uniform_weights(y)
+    # The means are of k(0) − k, which flips the formula's signs. The k(0) terms cancel.
+    kernel: KernelSpec = "inverse_multiquadrics", []
+    across = mean_across(kernel, x, u, y, v)
+    within_x = mean_within(kernel, x, u, unbiased=True)
+    within_y = mean_within(kernel, y, v, unbiased=True)
+    return (2 * across - (within_x + within_y)).to(x.dtype)
+
+
+@register("inverse_multiquadrics")
+def _kernel(count: int, dim: int) -> KernelFunction:
+    """Build k(0) − k = Σ q / (C + q), where q = r²."""
+
+    def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
+        inverses, slope = torch.zeros_like(q), torch.zeros_like(q)
+        for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
+            inverse = (q + 2 * dim * scale).reciprocal_()
+            inverses += inverse
+            slope = slope.addcmul(inverse, inverse, value=2 * dim * scale)
+        return q * inverses, slope
+
+    return value_and_slope

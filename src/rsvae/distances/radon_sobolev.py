@@ -1,12 +1,10 @@
-"""The Radon-Sobolev distance (Turinici, 2021)."""
+"""The Radon-Sobolev distance: equation 4 between samples, and remark 8 to N(0, I)."""
 
 from torch import Tensor
 
-from . import operators
+from ._backend import operators, terms
+from ._backend.arguments import check_pair, check_sample, with_weights
 from .kernels import ENERGY, Kernel, check_kernel
-from .pairs import between_samples, field, pairs_size
-from .radial import value_and_slope
-from .samples import checked, checked_pair, weighted
 
 
 def radon_sobolev(
@@ -18,66 +16,86 @@ def radon_sobolev(
     y_weights: Tensor | None = None,
     unbiased: bool = False,
 ) -> Tensor:
-    """Squared Radon-Sobolev distance from x (..., K, N) to y (..., J, N), or to N(0, I).
+    """Return the squared Radon-Sobolev distance from x to y, or to N(0, I), with shape (...).
 
-    To N(0, I) it is Σ w_k g_N(|x_k|) − ΣΣ w_k w_l g(|x_k − x_l|) / 2, with nothing drawn at
-    random; between samples it is equation 4. Weights, of shapes (..., K) and (..., J), are scaled
-    to a sum of one. `unbiased` drops each point's pair with itself, which estimates the distance
-    from the law that the points were drawn from, and can be negative.
+    With the kernel's functions g_δ and g_N, and the weights u of x and v of y:
+
+        to N(0, I):  Σ u_k g_N(|x_k|) − ½ ΣΣ u_k u_l g_δ(|x_k − x_l|)
+        to y:        ΣΣ u_k v_j g_δ(|x_k − y_j|)
+                     − ½ ΣΣ u_k u_l g_δ(|x_k − x_l|) − ½ ΣΣ v_i v_j g_δ(|y_i − y_j|)
+
+    These are remark 8 and equation 4 of Turinici (2021). Nothing is drawn at random. With
+    `kernel=Energy(normal="paper")`, the first is the paper's latent loss (equations 20 and 22).
+
+    Args:
+        x: A sample of shape (..., K, N).
+        y: A sample of shape (..., J, N), or None for N(0, I).
+        kernel: `Energy(...)` or `Sobolev(...)`.
+        x_weights: Non-negative weights of shape (..., K), which are normalised to sum to 1.
+            By default all points have the same weight.
+        y_weights: The same for y, with shape (..., J).
+        unbiased: Leave out each point's pair with itself, so that K(K − 1) replaces K². This
+            estimates the distance from the distribution that x was drawn from, and can be negative.
 
     >>> import torch
     >>> radon_sobolev(torch.tensor([[0.0, 0.0]]), torch.tensor([[3.0, 4.0]]))
     tensor(5.)
     """
     check_kernel(kernel)
-    least = 2 if unbiased else 1
-    if y is not None:
-        x, y = checked_pair(x, y, least=least)
-        x, x_masses = weighted("x", x, x_weights, least)
-        y, y_masses = weighted("y", y, y_weights, least)
-        profile = kernel.between_points
-        return between_samples(profile, x, x_masses, y, y_masses, unbiased=unbiased).to(x.dtype)
-    if y_weights is not None:
-        raise ValueError("y_weights needs a sample y")
-    x, masses = weighted("x", checked("x", x, least=least), x_weights, least)
-    return _to_normal(x, masses, *kernel.to_normal, *kernel.between_points, unbiased).to(x.dtype)
+    min_points = 2 if unbiased else 1
+    if y is None:
+        if y_weights is not None:
+            raise ValueError("y_weights was given without y: pass y too, or leave both out")
+        x, u = with_weights("x", check_sample("x", x, min_points), x_weights, min_points)
+        return _to_normal(x, u, *kernel.to_normal, *kernel.between_points, unbiased).to(x.dtype)
+
+    x, y = check_pair(x, y, min_points)
+    x, u = with_weights("x", x, x_weights, min_points)
+    y, v = with_weights("y", y, y_weights, min_points)
+    across = terms.mean_across(kernel.between_points, x, u, y, v)
+    within_x = terms.mean_within(kernel.between_points, x, u, unbiased=unbiased)
+    within_y = terms.mean_within(kernel.between_points, y, v, unbiased=unbiased)
+    return (across - (within_x + within_y) / 2).to(x.dtype)
 
 
-def _compute(
+def _to_normal_with_gradients(
     x: Tensor,
-    masses: Tensor,
+    u: Tensor,
     normal_name: str,
     normal_parameters: list[float],
     pair_name: str,
     pair_parameters: list[float],
     unbiased: bool,
-    wanted: list[bool],
-    plain: bool,
+    needs_grad: list[bool],
+    differentiable: bool,
 ) -> operators.Results:
-    """Both terms in one operator, because on a small sample each operator's fixed cost shows."""
-    for_points, for_masses = wanted
-    # The mean over distinct pairs divides by their share of the mass.
-    pair_masses = masses / (1 - masses.square().sum(-1, keepdim=True)) if unbiased else masses
-    to_normal, slope = value_and_slope((normal_name, normal_parameters), x, x.shape[-1])
-    potential, gradient = field(
-        (pair_name, pair_parameters), x, None, pair_masses, -masses if for_points else None, plain
+    """Return Σ u_k (g_N(|x_k|) − ½ φ_k), where φ_k = Σ u_l g_δ(|x_k − x_l|), and its gradients.
+
+    Both terms share one operator, because an operator's overhead is noticeable on small samples.
+    """
+    x_needs_grad, u_needs_grad = needs_grad
+    pair_weights = u / (1 - u.square().sum(-1, keepdim=True)) if unbiased else u
+    g_n, slope = terms.at_norms_with_slope((normal_name, normal_parameters), x, x.shape[-1])
+    scale = -u if x_needs_grad else None
+    phi, x_grad = terms.potential(
+        (pair_name, pair_parameters), x, None, pair_weights, scale, differentiable
     )
-    value = (to_normal.sub(potential, alpha=0.5) * masses).sum(-1)
-    if gradient is not None:
-        gradient = gradient.addcmul(x, (slope * masses).to(x.dtype).unsqueeze(-1), value=2)
-    if not for_masses:
-        return value, gradient, None
-    in_masses = to_normal - potential
+    value = (g_n.sub(phi, alpha=0.5) * u).sum(-1)
+    if x_grad is not None:
+        x_grad = x_grad.addcmul(x, (slope * u).to(x.dtype).unsqueeze(-1), value=2)
+    if not u_needs_grad:
+        return value, x_grad, None
+    u_grad = g_n - phi
     if unbiased:
-        in_masses = in_masses - pair_masses * (potential * masses).sum(-1, keepdim=True)
-    return value, gradient, in_masses
+        u_grad = u_grad - pair_weights * (phi * u).sum(-1, keepdim=True)
+    return value, x_grad, u_grad
 
 
 _to_normal = operators.define(
     "to_normal",
-    _compute,
-    {"x": 2, "masses": 1},
+    _to_normal_with_gradients,
+    {"x": 2, "weights": 1},
     "str normal_name, float[] normal_parameters, str pair_name, float[] pair_parameters, "
     "bool unbiased",
-    size=pairs_size,
+    size=terms.pairs_size,
 )

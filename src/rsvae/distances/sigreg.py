@@ -1,58 +1,68 @@
-"""The sliced Epps-Pulley statistic, or SIGReg (Balestriero and LeCun, 2025)."""
+"""SIGReg: the Epps-Pulley normality statistic, averaged over random directions."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from . import operators
-from .samples import checked, random_axes
-from .slices import mean_over_axes, projections_size
+from ._backend import operators
+from ._backend.arguments import check_sample, random_directions
+from .sliced_wasserstein import mean_over_directions, projections_size
 
-# The trapezoid rule has 17 knots on [0, 3]. The integrand is zero at the first, which is left out.
+# The trapezoid rule has 17 knots on [0, 3]. The first is left out, as the integrand is 0 there.
 KNOTS, SPACING = 16, 3 / 16
 
 
 def sigreg(
     x: Tensor, *, directions: int = 1024, generator: torch.Generator | None = None
 ) -> Tensor:
-    """The Epps-Pulley statistic of x (..., K, N) against N(0, I), over random directions a.
+    """Return the SIGReg statistic of x against N(0, I), with shape (...).
 
-    It is K · mean_a ∫ |mean_k exp(i t a·x_k) − exp(−t²/2)|² exp(−t²/2) dt, by the trapezoid rule
-    on [0, 3], doubled. With the factor K, its mean on normal samples is 1.05 at every size. The
-    directions are the rows of a normal matrix, and one draw serves all samples of a batch.
+        K · mean_θ 2 ∫₀³ |mean_k exp(i t θ·x_k) − exp(−t²/2)|² exp(−t²/2) dt
+
+    The integral uses the trapezoid rule on 17 knots. Because of the factor K, the mean on normal
+    samples is 1.05 for every K. The statistic is from Balestriero and LeCun, "LeJEPA" (2025).
+
+    Args:
+        x: A sample of shape (..., K, N).
+        directions: The number of random unit directions θ, drawn once for the whole batch as the
+            normalised rows of a Gaussian matrix.
+        generator: The random generator for the directions.
 
     >>> round(sigreg(torch.zeros(1, 2)).item(), 4)
     0.402
     """
-    x = checked("x", x)
-    axes = random_axes(directions, x, generator)
-    return _sigreg(x, axes.expand(*x.shape[:-2], -1, -1)).to(x.dtype)
+    x = check_sample("x", x)
+    thetas = random_directions(directions, x, generator)
+    return _sigreg(x, thetas.expand(*x.shape[:-2], -1, -1)).to(x.dtype)
 
 
-def _compute(x: Tensor, axes: Tensor, wanted: list[bool], plain: bool) -> operators.Results:
-    multiples = torch.arange(1, KNOTS + 1, dtype=x.dtype, device=x.device).unsqueeze(1)
-    knots = SPACING * multiples.double()
-    normal = torch.exp(-knots.square() / 2)
-    weights = 2 * SPACING * torch.where(multiples == KNOTS, normal / 2, normal)
+def _value_and_gradient(
+    x: Tensor, thetas: Tensor, needs_grad: list[bool], differentiable: bool
+) -> operators.Results:
+    steps = torch.arange(1, KNOTS + 1, dtype=x.dtype, device=x.device).unsqueeze(1)
+    t = SPACING * steps.double()
+    gaussian = torch.exp(-t.square() / 2)
+    weights = 2 * SPACING * torch.where(steps == KNOTS, gaussian / 2, gaussian)
 
-    def on_lines(projections: Tensor) -> operators.Results:
-        # Whole turns are removed in float64, so that far points keep their phase in float32.
+    def epps_pulley(projections: Tensor) -> operators.Results:
+        # Multiples of 2π are removed in float64, so that large angles stay accurate in float32.
         turns = projections * (SPACING / math.tau)
-        angles = (math.tau * (turns - turns.round())).to(x.dtype).unsqueeze(-2) * multiples
+        angles = (math.tau * (turns - turns.round())).to(x.dtype).unsqueeze(-2) * steps
         cosines, sines = angles.cos(), angles.sin()
-        real = cosines.mean(-1, keepdim=True) - normal
+        real = cosines.mean(-1, keepdim=True) - gaussian
         imaginary = sines.mean(-1, keepdim=True).double()
         value = x.shape[-2] * (weights * (real.square() + imaginary.square())).sum((-3, -2, -1))
-        if not wanted[0]:
+        if not needs_grad[0]:
             return value, None
-        of_cosines, of_sines = (
-            (2 * weights * knots * part).to(x.dtype) for part in (imaginary, -real)
-        )
-        return value, torch.addcmul(cosines * of_cosines, sines, of_sines).sum(-2).double()
+        cos_factor = (2 * weights * t * imaginary).to(x.dtype)
+        sin_factor = (2 * weights * t * -real).to(x.dtype)
+        return value, torch.addcmul(cosines * cos_factor, sines, sin_factor).sum(-2).double()
 
-    value, *gradients = mean_over_axes(on_lines, [x.double()], axes, width=KNOTS)
-    return value, None if gradients[0] is None else gradients[0].to(x.dtype), None
+    value, *grads = mean_over_directions(epps_pulley, [x.double()], thetas, width=KNOTS)
+    return value, None if grads[0] is None else grads[0].to(x.dtype), None
 
 
-_sigreg = operators.define("sigreg", _compute, {"x": 2, "axes": 2}, size=projections_size)
+_sigreg = operators.define(
+    "sigreg", _value_and_gradient, {"x": 2, "thetas": 2}, size=projections_size
+)

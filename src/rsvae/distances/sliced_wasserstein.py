@@ -1,16 +1,24 @@
-"""The sliced Wasserstein distance (Rabin et al., 2011; Kolouri et al., 2019)."""
+"""The sliced Wasserstein distance, and the mean over directions that SIGReg shares with it."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
-from . import operators
-from .samples import checked, checked_pair, common_batch, normal_points, random_axes
-from .slices import mean_over_axes, projections_size
+from ._backend import operators
+from ._backend.arguments import (
+    broadcast_batch,
+    check_pair,
+    check_sample,
+    normal_points,
+    random_directions,
+)
 
 # torch does not require NumPy, so neither do the distances.
 HAS_NUMPY = find_spec("numpy") is not None
+# Elements per chunk of projections. A CPU's chunk fits in one core's cache.
+CPU_CHUNK, GPU_CHUNK = 2**17, 2**24
 
 
 def sliced_wasserstein(
@@ -20,59 +28,73 @@ def sliced_wasserstein(
     directions: int = 1000,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Mean over random directions of W₂² between projections of x (..., K, N) and y (..., J, N).
+    """Return the squared sliced Wasserstein distance from x to y, with shape (...).
 
-    Without y, K new normal points stand for N(0, I). The directions are drawn first, as the rows
-    of a normal matrix, and one draw serves all samples of a batch. No root is taken.
+        mean_θ ∫₀¹ (F_θ⁻¹(t) − G_θ⁻¹(t))² dt
+
+    F_θ⁻¹ and G_θ⁻¹ are the quantile functions of the projections θ·x_k and θ·y_j. For samples of
+    equal size, the integral is the mean squared difference of the sorted projections. See Rabin
+    et al. (2011), and Kolouri et al., "Sliced-Wasserstein Auto-Encoders" (2019).
+
+    Args:
+        x: A sample of shape (..., K, N).
+        y: A sample of shape (..., J, N). If None, K points are drawn from N(0, I).
+        directions: The number of random unit directions θ, drawn as the normalised rows of a
+            Gaussian matrix.
+        generator: The random generator. It draws the directions and then y, once for the batch.
 
     >>> sliced_wasserstein(torch.tensor([[0.0], [2.0]]), torch.tensor([[1.0]]))
     tensor(1.)
     """
-    x = checked("x", x)
-    axes = random_axes(directions, x, generator)
-    x, y = checked_pair(x, normal_points(x.shape[-2], x, generator) if y is None else y)
-    batch = common_batch(x=x.shape[:-2], y=y.shape[:-2])
-    # In float32, projecting points that are far from the origin would change their order.
-    return _sliced(*(part.double().expand(*batch, -1, -1) for part in (x, y, axes))).to(x.dtype)
+    x = check_sample("x", x)
+    thetas = random_directions(directions, x, generator)
+    x, y = check_pair(x, normal_points(x.shape[-2], x, generator) if y is None else y)
+    batch = broadcast_batch(x=x.shape[:-2], y=y.shape[:-2])
+    # Projecting in float32 would change the order of points that are far from the origin.
+    return _sliced(*(part.double().expand(*batch, -1, -1) for part in (x, y, thetas))).to(x.dtype)
 
 
-def _compute(
-    x: Tensor, y: Tensor, axes: Tensor, wanted: list[bool], plain: bool
+def _value_and_gradients(
+    x: Tensor, y: Tensor, thetas: Tensor, needs_grad: list[bool], differentiable: bool
 ) -> operators.Results:
-    for_x, for_y, _ = wanted
-    count, other = x.shape[-2], y.shape[-2]
-    sort = _sort_with_numpy if HAS_NUMPY and x.is_cpu and not plain else _sort_with_torch
-    scatter = Tensor.scatter if plain else Tensor.scatter_
-    plan = None if count == other else _monotone_plan(count, other, x.device)
+    x_needs_grad, y_needs_grad, _ = needs_grad
+    x_count, y_count = x.shape[-2], y.shape[-2]
+    sort = _sort_with_numpy if HAS_NUMPY and x.is_cpu and not differentiable else _sort_with_torch
+    scatter = Tensor.scatter if differentiable else Tensor.scatter_
+    intervals = None if x_count == y_count else _quantile_intervals(x_count, y_count, x.device)
 
-    def on_lines(a: Tensor, b: Tensor) -> operators.Results:
-        """W₂² and its gradients, times count / 2, which saves a pass over the projections."""
-        (a, a_order), (b, b_order) = sort(a, for_x), sort(b, for_y)
-        if plan is None:
-            gaps = force = a_force = b_force = a - b
+    def wasserstein_1d(a: Tensor, b: Tensor) -> operators.Results:
+        """Return W₂² and its gradients, times K / 2. That scale saves one pass over the data."""
+        (a, a_order), (b, b_order) = sort(a, x_needs_grad), sort(b, y_needs_grad)
+        if intervals is None:
+            gaps = weighted_gaps = a_grad = b_grad = a - b
         else:
-            a_rank, b_rank, mass = plan
+            a_rank, b_rank, lengths = intervals
             gaps = a[..., a_rank] - b[..., b_rank]
-            force = gaps * (count * mass)
-            a_force = torch.zeros_like(a).index_add(-1, a_rank, force)
-            b_force = torch.zeros_like(b).index_add(-1, b_rank, force)
+            weighted_gaps = gaps * (x_count * lengths)
+            a_grad = torch.zeros_like(a).index_add(-1, a_rank, weighted_gaps)
+            b_grad = torch.zeros_like(b).index_add(-1, b_rank, weighted_gaps)
+        total = gaps.flatten(-2).unsqueeze(-2) @ weighted_gaps.flatten(-2).unsqueeze(-1)
         return (
-            (gaps.flatten(-2).unsqueeze(-2) @ force.flatten(-2).unsqueeze(-1))[..., 0, 0] / 2,
-            scatter(a, -1, a_order, a_force) if for_x else None,
-            scatter(b, -1, b_order, b_force).neg_() if for_y else None,
+            total[..., 0, 0] / 2,
+            scatter(a, -1, a_order, a_grad) if x_needs_grad else None,
+            scatter(b, -1, b_order, b_grad).neg_() if y_needs_grad else None,
         )
 
-    value, *gradients = mean_over_axes(on_lines, [x, y], axes)
-    x_gradient, y_gradient = (g if g is None else g * (2 / count) for g in gradients)
-    return value * (2 / count), x_gradient, y_gradient, None
+    value, *grads = mean_over_directions(wasserstein_1d, [x, y], thetas)
+    x_grad, y_grad = (grad if grad is None else grad * (2 / x_count) for grad in grads)
+    return value * (2 / x_count), x_grad, y_grad, None
 
 
-def _monotone_plan(count: int, other: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """The ranks and the length of each interval on which both quantile functions are constant."""
-    steps = [torch.arange(count, device=device) * other, torch.arange(other, device=device) * count]
-    starts = torch.cat(steps).sort().values  # A step of both gives an interval of no length.
-    lengths = starts.diff(append=starts.new_full((1,), count * other))
-    return starts // other, starts // count, lengths.double() / (count * other)
+def _quantile_intervals(k: int, j: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """Split [0, 1] where the quantile function of k points or of j points jumps.
+
+    Returns each interval's rank in the first sample, its rank in the second, and its length.
+    """
+    jumps = [torch.arange(k, device=device) * j, torch.arange(j, device=device) * k]
+    starts = torch.cat(jumps).sort().values  # A shared jump gives an interval of length 0.
+    lengths = starts.diff(append=starts.new_full((1,), k * j))
+    return starts // j, starts // k, lengths.double() / (k * j)
 
 
 def _sort_with_torch(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
@@ -81,16 +103,16 @@ def _sort_with_torch(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
 
 
 def _sort_with_numpy(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
-    """NumPy's vectorised sort is several times faster than torch's, but only sorts values.
+    """Sort each row with NumPy's SIMD sort, which is several times faster than torch's.
 
-    So each number carries its index in the last bits of its mantissa. That can only swap numbers
-    which agree in all their other bits.
+    That sort returns no indices, so each number's index is stored in the lowest bits of its
+    mantissa. This can only swap numbers that agree in all their other bits.
     """
     if not with_order:
         rows.numpy().sort()
         return rows, rows.new_empty(0)
     index_bits = (1 << rows.shape[-1].bit_length()) - 1
-    # Tagging an infinity would make a NaN, whose bits the sort does not keep.
+    # An infinity with an index in it would be a NaN, and the sort does not keep a NaN's bits.
     keys = rows.nan_to_num().view(torch.int64).bitwise_and_(~index_bits)
     keys.bitwise_or_(torch.arange(rows.shape[-1], device="cpu"))
     keys.view(torch.float64).numpy().sort()
@@ -98,4 +120,41 @@ def _sort_with_numpy(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
     return rows.gather(-1, order), order
 
 
-_sliced = operators.define("sliced", _compute, {"x": 2, "y": 2, "axes": 2}, size=projections_size)
+def mean_over_directions(
+    distance_1d: Callable[..., operators.Results],
+    samples: list[Tensor],
+    thetas: Tensor,
+    width: int = 1,
+) -> operators.Results:
+    """Return the mean of a 1-D distance over `thetas` (..., D, N), and each sample's gradient.
+
+    `distance_1d` takes each sample's projections (..., d, K) on a chunk of d directions, and uses
+    `width` elements of memory per projection. It returns the distance summed over the chunk, then
+    the gradient for each of its arguments, or None.
+    """
+    count = thetas.shape[-2]
+    per_direction = width * max(points.shape[:-1].numel() for points in samples)
+    total = thetas.new_zeros(thetas.shape[:-2])
+    sums: dict[int, Tensor] = {}  # Shape (..., N, K), for which BLAS is faster than (..., K, N).
+    for chunk in thetas.split(1 + (CPU_CHUNK if thetas.is_cpu else GPU_CHUNK) // per_direction, -2):
+        value, *grads = distance_1d(*(chunk @ points.mT for points in samples))
+        total = total + value
+        for index, grad in enumerate(grads):
+            if grad is None:
+                continue
+            if index in sums:
+                sums[index] += chunk.mT @ grad
+            else:
+                sums[index] = chunk.mT @ grad
+    return total / count, *(sums[i].mT / count if i in sums else None for i in range(len(samples)))
+
+
+def projections_size(*samples_and_thetas: Tensor) -> int:
+    """Return the number of elements in a sample or in its projections, whichever is larger."""
+    *samples, thetas = samples_and_thetas
+    return max(points.shape[-2] for points in samples) * max(thetas.shape[-2:])
+
+
+_sliced = operators.define(
+    "sliced", _value_and_gradients, {"x": 2, "y": 2, "thetas": 2}, size=projections_size
+)

@@ -1,4 +1,4 @@
-"""What each latent distance costs in bias, time and noise, by dimension."""
+"""The bias, time and gradient noise of each latent distance, by dimension."""
 
 import time
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Distance = Callable[[Tensor], Tensor]
 DIMENSIONS = (2, 4, 8, 16, 32, 64, 128, 256)
 POINTS, SCALE, REPEATS = 469, 1.2, 10
 APPROXIMATIONS = {"rs": Energy(normal="paper"), "rs_coarse": Energy(normal="coarse")}
-# Under the names of the models that use them.
+# Each distance is named after the model that uses it.
 DISTANCES: dict[str, Distance] = {
     "rs_exact": radon_sobolev,
     **{name: partial(radon_sobolev, kernel=kernel) for name, kernel in APPROXIMATIONS.items()},
@@ -42,14 +42,17 @@ def run() -> pd.DataFrame:
 
 
 def mean_bias(kernel: Energy, dim: int) -> float:
-    """The mean of the approximation's error over N(0, I)."""
+    """Return the mean error of the kernel's approximation to ξ, over points from N(0, I)."""
     radii = torch.linspace(0, dim**0.5 + 10, 4001, dtype=torch.float64)
     density = torch.from_numpy(chi.pdf(radii.numpy(), dim))
     return torch.trapezoid((xi(radii, dim, kernel=kernel) - xi(radii, dim)) * density, radii).item()
 
 
 def measure(cases: list[tuple[Distance, Tensor]]) -> list[dict[str, float | None]]:
-    """In rounds, so that a busy spell of the machine slows one call of each and not all of one."""
+    """Return the time, noise and doubling of each (distance, batch).
+
+    The repeats are interleaved, so that a burst of load cannot slow all repeats of one case.
+    """
     rounds = [[_timed_gradient(*case) for case in cases] for _ in range(REPEATS)]
     return [
         {"milliseconds": 1000 * min(seconds for seconds, _ in calls)}
@@ -60,21 +63,24 @@ def measure(cases: list[tuple[Distance, Tensor]]) -> list[dict[str, float | None
 
 def _timed_gradient(distance: Distance, batch: Tensor) -> tuple[float, Tensor]:
     batch = batch.clone().requires_grad_()
-    began = time.process_time()
+    start = time.process_time()
     (gradient,) = torch.autograd.grad(distance(batch), batch)
-    return time.process_time() - began, gradient
+    return time.process_time() - start, gradient
 
 
 def _noise_and_doubling(
     distance: Distance, batch: Tensor, gradients: list[Tensor]
 ) -> dict[str, float | None]:
+    """Return the gradient's noise-to-signal ratio and, without noise, the effect of doubling.
+
+    Doubling lists each point twice. The distribution stays the same, so a true distance does too.
+    """
     stacked = torch.stack(gradients).double()
     variance = stacked.var(0).sum()
-    # The mean of a few noisy gradients is longer than the true gradient, by this much.
+    # Noise adds variance / REPEATS to the squared norm of the mean gradient.
     signal = stacked.mean(0).square().sum() - variance / REPEATS
     noise = (variance / signal).sqrt().item()
     doubled = None
     if not noise:
-        # Listing each point twice is the same measure, but gives another bandwidth.
         doubled = (distance(batch.double().repeat(2, 1)) / distance(batch.double())).item() - 1
     return {"noise": noise, "doubling": doubled}

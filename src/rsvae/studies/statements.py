@@ -1,17 +1,18 @@
-"""The five statements of the cookbook report, on problems small enough to solve exactly.
+"""Checks five statements of Xin, "From OT to generative modeling: the VEGAN cookbook" (2018).
 
-Each gives rows (x, left, right), where left and right are the two sides of the statement.
+The problems are small enough to solve exactly. Each statement yields rows (x, left, right), where
+left and right are its two sides. Equation numbers refer to that report.
 """
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import optimize, special
 from scipy.spatial.distance import cdist
 
-from rsvae.studies.exact_transport import Array, minimum, transport_cost
-
+Array = NDArray[np.float64]
 Rows = Iterator[tuple[float, float, float]]
 Divergence = Callable[[Array, Array, Array], tuple[float, Array]]
 PROBLEMS = 12
@@ -28,42 +29,46 @@ def run() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["statement", "x", "left", "right"])
 
 
-def duality(random: np.random.Generator) -> Rows:
-    """1. The primal (1) against the dual (2), a maximum over 1-Lipschitz functions."""
+def duality(rng: np.random.Generator) -> Rows:
+    """1. The transport cost (equation 1) equals a maximum over 1-Lipschitz functions (2)."""
     count = 8
     differences = (np.eye(count)[:, None] - np.eye(count)).reshape(-1, count)
     for problem in range(PROBLEMS):
-        points = random.normal(size=(count, 2))
-        p, q = random.dirichlet(np.ones(count), size=2)
+        points = rng.normal(size=(count, 2))
+        p, q = rng.dirichlet(np.ones(count), size=2)
         metric = cdist(points, points)
-        dual = -minimum(q - p, at_most=(differences, metric.ravel()))
+        dual = -_minimum(optimize.linprog(q - p, A_ub=differences, b_ub=metric.ravel()))
         yield problem, transport_cost(metric, p, q), dual
 
 
-def factorisation(random: np.random.Generator) -> Rows:
-    """2. W_c(P_X, P_G) against the best encoder with Q_Z = P_Z, for a G that merges codes."""
+def factorisation(rng: np.random.Generator) -> Rows:
+    """2. W_c(P_X, P_G) equals the best encoder's cost with Q_Z = P_Z, even if G is many-to-one."""
     for problem in range(PROBLEMS):
-        data, outputs = random.normal(size=(5, 2)), random.normal(size=(4, 2))
-        p_x, p_z = random.dirichlet(np.ones(5)), random.dirichlet(np.ones(9))
-        decoder = random.integers(4, size=9)
+        data, outputs = rng.normal(size=(5, 2)), rng.normal(size=(4, 2))
+        p_x, p_z = rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(9))
+        decoder = rng.integers(4, size=9)
         p_g = np.bincount(decoder, p_z, minlength=4).astype(float)
         direct = transport_cost(cdist(data, outputs, "sqeuclidean"), p_x, p_g)
-        # The variables are Q(z | x): each row is a law, and their mixture is P_Z.
+        # The variables are Q(z | x): each row sums to 1, and their mixture is P_Z.
         constraints = np.vstack([np.kron(np.eye(5), np.ones(9)), np.kron(p_x, np.eye(9))])
         cost = p_x[:, None] * cdist(data, outputs[decoder], "sqeuclidean")
-        yield problem, direct, minimum(cost.ravel(), equal=(constraints, np.r_[np.ones(5), p_z]))
+        best = optimize.linprog(cost.ravel(), A_eq=constraints, b_eq=np.r_[np.ones(5), p_z])
+        yield problem, direct, _minimum(best)
 
 
-def relaxation(random: np.random.Generator) -> Rows:
-    """3. The relaxation (7) against W_c, by λ."""
-    cost, p_x, p_z = _problem(random)
+def relaxation(rng: np.random.Generator) -> Rows:
+    """3. The penalised problem (equation 7) rises to W_c as the weight λ = x grows."""
+    cost, p_x, p_z = _problem(rng)
     for weight in WEIGHTS:
-        relaxed = best_encoder(cost, p_x, p_z, weight, of_the_mixture)
+        relaxed = best_encoder(cost, p_x, p_z, weight, aggregate_js)
         yield weight, relaxed, transport_cost(cost, p_x, p_z)
 
 
-def decoder_noise(random: np.random.Generator) -> Rows:
-    """4. For data N(0, 1) and G(z) = cz, the c² that minimise W_c and POT, by σ²."""
+def decoder_noise(rng: np.random.Generator) -> Rows:
+    """4. Decoder noise σ² = x changes the minimiser of W_c, but not of the penalised cost (POT).
+
+    The data is N(0, 1) and the decoder is G(z) = cz. Both sides are the best c².
+    """
     # On the line the monotone coupling is optimal, so W₂² compares quantiles.
     quantiles = special.ndtri((np.arange(4000) + 0.5) / 4000)
 
@@ -80,58 +85,70 @@ def decoder_noise(random: np.random.Generator) -> Rows:
         yield noise, exact, best(lambda c2, s2: squared_w2(c2) + s2, noise)
 
 
-def aae_below_avb(random: np.random.Generator) -> Rows:
-    """5. D_AAE (11) against D_AVB (10), both with the divergence 2·JS."""
+def aae_below_avb(rng: np.random.Generator) -> Rows:
+    """5. D_AAE (equation 11) is at most D_AVB (10), when both use the divergence 2·JS."""
     for problem in range(PROBLEMS):
-        squares, p_x, p_z = _problem(random)
+        squares, p_x, p_z = _problem(rng)
         cost = (squares + np.log(2 * np.pi)) / 2  # −log p(x | z), for a decoder of variance 1.
-        aae, avb = (best_encoder(cost, p_x, p_z, 1, kind) for kind in (of_the_mixture, of_each))
-        yield problem, aae, avb
+        aae = best_encoder(cost, p_x, p_z, 1, aggregate_js)
+        yield problem, aae, best_encoder(cost, p_x, p_z, 1, pointwise_js)
 
 
-def best_encoder(cost: Array, p_x: Array, p_z: Array, weight: float, kind: Divergence) -> float:
-    """The least mean cost plus weighted divergence over all Q(z | x). The problem is convex."""
+def transport_cost(cost: Array, p: Array, q: Array) -> float:
+    """Return the lowest mean cost over all couplings of p and q (equation 1)."""
+    marginals = np.vstack(
+        [np.kron(np.eye(len(p)), np.ones(len(q))), np.kron(np.ones(len(p)), np.eye(len(q)))]
+    )
+    return _minimum(optimize.linprog(cost.ravel(), A_eq=marginals, b_eq=np.concatenate([p, q])))
+
+
+def best_encoder(cost: Array, p_x: Array, p_z: Array, weight: float, penalty: Divergence) -> float:
+    """Return the minimum over Q(z | x) of mean cost + weight · divergence, a convex problem."""
 
     def objective(flat: Array) -> tuple[float, Array]:
         encoder = flat.reshape(cost.shape)
-        value, slope = kind(encoder, p_x, p_z)
+        value, slope = penalty(encoder, p_x, p_z)
         total = p_x @ (encoder * cost).sum(1) + weight * value
         return total, (p_x[:, None] * cost + weight * slope).ravel()
 
-    rows_are_laws = optimize.LinearConstraint(np.kron(np.eye(len(p_x)), np.ones(len(p_z))), 1, 1)
+    rows_sum_to_1 = optimize.LinearConstraint(np.kron(np.eye(len(p_x)), np.ones(len(p_z))), 1, 1)
     solution = optimize.minimize(
         objective,
         np.tile(p_z, len(p_x)),
         jac=True,
         method="SLSQP",
         bounds=optimize.Bounds(1e-12, 1),
-        constraints=rows_are_laws,
+        constraints=rows_sum_to_1,
         options={"maxiter": 2000, "ftol": 1e-10},
     )
+    return _minimum(solution)
+
+
+def aggregate_js(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
+    """Return 2·JS(Q_Z, P_Z), and its gradient with respect to the encoder."""
+    value, slope = _twice_js(p_x @ encoder, p_z)
+    return float(value), p_x[:, None] * slope
+
+
+def pointwise_js(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
+    """Return the mean over x of 2·JS(Q(Z | x), P_Z), and its gradient."""
+    values, slopes = _twice_js(encoder, p_z)
+    return float(p_x @ values), p_x[:, None] * slopes
+
+
+def _minimum(solution: optimize.OptimizeResult) -> float:
     if not solution.success:
         raise ArithmeticError(solution.message)
     return float(solution.fun)
 
 
-def of_the_mixture(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
-    """2·JS(Q_Z, P_Z), and its gradient in the encoder."""
-    value, slope = _twice_js(p_x @ encoder, p_z)
-    return float(value), p_x[:, None] * slope
-
-
-def of_each(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
-    """The mean over x of 2·JS(Q(Z | x), P_Z), and its gradient in the encoder."""
-    values, slopes = _twice_js(encoder, p_z)
-    return float(p_x @ values), p_x[:, None] * slopes
-
-
 def _twice_js(q: Array, p: Array) -> tuple[Array, Array]:
-    """D_GAN + log 4, which is zero between equal laws."""
+    """Return 2·JS(q, p) = D_GAN + log 4, and its gradient with respect to q."""
     middle = (p + q) / 2
     return (special.rel_entr(q, middle) + special.rel_entr(p, middle)).sum(-1), np.log(q / middle)
 
 
-def _problem(random: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Squared costs between points of the line, and the laws of the data and the codes."""
-    cost = (random.normal(size=(4, 1)) - random.normal(size=5)) ** 2
-    return cost, random.dirichlet(np.full(4, 5.0)), random.dirichlet(np.full(5, 5.0))
+def _problem(rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return squared distances between random 1-D points, and the distributions P_X and P_Z."""
+    cost = (rng.normal(size=(4, 1)) - rng.normal(size=5)) ** 2
+    return cost, rng.dirichlet(np.full(4, 5.0)), rng.dirichlet(np.full(5, 5.0))

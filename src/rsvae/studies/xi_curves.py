@@ -1,4 +1,4 @@
-"""ξ and equation 20 with their derivatives, and the density of a normal point's radius."""
+"""The exact ξ against the paper's approximation (equation 20), with two derivatives."""
 
 import pandas as pd
 import torch
@@ -14,6 +14,7 @@ def run() -> pd.DataFrame:
 
 
 def curves(dim: int) -> pd.DataFrame:
+    """Return the curves by radius `a`, and the density of a normal point's radius."""
     a = torch.linspace(0, 20, 401, dtype=torch.float64, requires_grad=True)
     radii = a.detach().numpy()
     table = pd.DataFrame({"dim": dim, "a": radii, "density": chi.pdf(radii, dim)})

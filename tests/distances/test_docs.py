@@ -1,4 +1,4 @@
-"""docs/distances.md: its code as it is printed, and its way to install with torch alone."""
+"""Runs the code in docs/distances.md, and its install command that needs only torch."""
 
 import json
 import re
@@ -14,30 +14,30 @@ PAGE = (REPOSITORY / "docs/distances.md").read_text()
 OWN_LOOP, SELF_SUPERVISED, BATCHES = re.findall(r"^```python\n(.*?)^```", PAGE, re.M | re.S)
 
 
-def names_after(code):
+def execute(code):
     torch.manual_seed(0)
     names = {}
     exec(code, names)
     return names
 
 
-def assert_nearly_normal(codes, tolerance):
-    assert codes.mean(0).abs().max() < 0.1
-    assert (codes.T.cov() - torch.eye(4)).abs().max() < tolerance
+def assert_nearly_normal(latents, tolerance):
+    assert latents.mean(0).abs().max() < 0.1
+    assert (latents.T.cov() - torch.eye(4)).abs().max() < tolerance
 
 
-def test_the_first_loop_makes_codes_normal():
-    names = names_after(OWN_LOOP)
+def test_the_first_loop_makes_latents_normal():
+    names = execute(OWN_LOOP)
     assert_nearly_normal(names["encoder"](names["data"]), 0.15)
 
 
-def test_the_self_supervised_loop_makes_the_codes_of_new_inputs_normal():
-    encoder = names_after(SELF_SUPERVISED)["encoder"]
+def test_the_self_supervised_loop_makes_the_latents_of_new_inputs_normal():
+    encoder = execute(SELF_SUPERVISED)["encoder"]
     assert_nearly_normal(encoder(5 * torch.randn(10_000, 20)), 0.25)
 
 
 def test_the_batches_have_the_shapes_in_their_comments():
-    names = names_after(BATCHES)
+    names = execute(BATCHES)
     shapes = dict(re.findall(r"^(\w+) = .*# (\(.*\))$", BATCHES, re.M))
     assert len(shapes) == 3
     assert {name: str(tuple(names[name].shape)) for name in shapes} == shapes
@@ -67,6 +67,7 @@ for distance in d.RadonSobolevLoss(d.Sobolev()), *functions:
 """
 
 
+@pytest.mark.end_to_end
 def test_every_distance_works_with_only_what_torch_installs(tmp_path):
     (options,) = re.findall(r"^pip install torch\npip install (.*) \.$", PAGE, re.M)
     offline = "--no-build-isolation", "--no-index", "--target", tmp_path
@@ -79,5 +80,5 @@ def test_every_distance_works_with_only_what_torch_installs(tmp_path):
     printed = run(
         sys.executable, "-S", "-c", program, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)}
     )
-    expected = names_after(EVERY_DISTANCE)["results"]
+    expected = execute(EVERY_DISTANCE)["results"]
     assert json.loads(printed.splitlines()[-1]) == pytest.approx(expected, rel=1e-5)

@@ -1,4 +1,4 @@
-"""Make a function that computes its own gradient work with autograd, torch.func and compile."""
+"""Connects a function that computes its own gradients to autograd, torch.func and torch.compile."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-# A value, then its gradient in each tensor, or None where that is not wanted.
+# A value, then its gradient for each input tensor, or None where no gradient is needed.
 Results = tuple[Tensor, *tuple[Tensor | None, ...]]
-# A CPU takes as many samples at once as need this many numbers, which stay in a core's cache.
-GROUP = 2**18
+# A CPU processes a batch in chunks of about this many elements, which fit in one core's cache.
+CPU_CHUNK = 2**18
 
 
 def define(
@@ -22,15 +22,18 @@ def define(
     *,
     size: Callable[..., int],
 ) -> Callable[..., Tensor]:
-    """A differentiable function of `(*tensors, *options)` with one value for each sample.
+    """Return a differentiable function of `(*tensors, *options)` with one value per sample.
 
-    `tensors` says how many last dimensions of each tensor belong to one sample. The dimensions
-    before them are the batch, and must be the same in all. `options` is in torch's schema syntax.
-    `size(*tensors)` is about how many numbers the work on one sample holds.
-
-    `compute(*tensors, *options, wanted, plain)` returns the values in float64, then the gradient
-    in each tensor that is `wanted`. It may branch on values and write in place, unless `plain` is
-    true: then it keeps to operations that torch can differentiate and vectorise.
+    Args:
+        name: The operator's name in `torch.ops.rsvae`.
+        compute: `compute(*tensors, *options, needs_grad, differentiable)` returns the values in
+            float64, then the gradient for each tensor whose `needs_grad` flag is set. If
+            `differentiable` is true, it must use only operations that torch can differentiate and
+            vmap. Otherwise it may branch on values and write in place.
+        tensors: Each tensor's name, and how many trailing dimensions belong to one sample. The
+            leading dimensions are the batch, and must be the same in all tensors.
+        options: The other arguments, in torch's schema syntax.
+        size: `size(*tensors)` estimates the number of elements in memory for one sample.
     """
     rules = _Rules(compute, list(tensors.values()), size)
 
@@ -42,16 +45,16 @@ def define(
         setup_context = staticmethod(rules.save)
 
         @staticmethod
-        def backward(ctx: Any, *outer: Tensor | None) -> Any:
-            return rules.backward(Eager.apply, ctx, *outer)
+        def backward(ctx: Any, *grad_output: Tensor | None) -> Any:
+            return rules.backward(Eager.apply, ctx, *grad_output)
 
         @staticmethod
         def vmap(info: Any, in_dims: Any, *inputs: Any) -> Any:
             return rules.vmap(Eager.apply, info, in_dims, *inputs)
 
-    # To torch.compile an operator is one opaque node. Elsewhere its dispatch only adds time.
+    # torch.compile treats an operator as one opaque node. Eager mode avoids its dispatch overhead.
     qualified = f"rsvae::{name}"
-    arguments = [f"Tensor {tensor}" for tensor in tensors] + [options, "bool[] wanted"]
+    arguments = [f"Tensor {tensor}" for tensor in tensors] + [options, "bool[] needs_grad"]
     returned = ", ".join(["Tensor"] * (1 + len(tensors)))
     torch.library.define(qualified, f"({', '.join(filter(None, arguments))}) -> ({returned})")
     operator = getattr(torch.ops.rsvae, name).default
@@ -63,20 +66,21 @@ def define(
     )
 
     def values(*inputs: Any) -> Tensor:
-        wanted = [_needs_gradient(tensor) for tensor in inputs[: len(tensors)]]
-        if forward_ad._current_level >= 0:
-            # Forward mode. A rule of our own for it would give zeros in jacfwd(jacfwd(f)),
-            # because torch does not differentiate such rules.
+        needs_grad = [_requires_grad(tensor) for tensor in inputs[: len(tensors)]]
+        # Forward mode uses torch's own derivatives. A custom jvp rule would give zeros in
+        # jacfwd(jacfwd(f)), because torch does not differentiate such rules. `_current_level` is
+        # private: without it, forward mode raises an error and everything else still works.
+        if getattr(forward_ad, "_current_level", -1) >= 0:
             return compute(*inputs, [False] * len(tensors), True)[0]
         call = operator if torch.compiler.is_compiling() else Eager.apply
-        result: Tensor = call(*inputs, wanted)[0]
+        result: Tensor = call(*inputs, needs_grad)[0]
         return result
 
     return values
 
 
 class _Rules:
-    """What torch asks of a function. In each method, `inputs` is (*tensors, *options, wanted)."""
+    """The forward, backward and vmap rules. `inputs` is always (*tensors, *options, needs_grad)."""
 
     def __init__(
         self, compute: Callable[..., Results], sample_dims: list[int], size: Callable[..., int]
@@ -87,78 +91,91 @@ class _Rules:
     def forward(self, *inputs: Any) -> Results:
         tensors, rest = inputs[: self.count], inputs[self.count :]
         batch = self._batch(tensors[0])
-        together = max(1, GROUP // self.size(*tensors))
-        if batch.numel() <= together or not tensors[0].is_cpu:
+        chunk_size = max(1, CPU_CHUNK // self.size(*tensors))
+        if batch.numel() <= chunk_size or not tensors[0].is_cpu:
             return self.compute(*inputs, False)
         flat = [tensor.flatten(0, len(batch) - 1) for tensor in tensors]
         results = self.empty_results(*flat, *rest)
-        for start in range(0, batch.numel(), together):
-            some = slice(start, start + together)
-            parts = self.compute(*(tensor[some] for tensor in flat), *rest, False)
+        for start in range(0, batch.numel(), chunk_size):
+            chunk = slice(start, start + chunk_size)
+            parts = self.compute(*(tensor[chunk] for tensor in flat), *rest, False)
             for result, part in zip(results, parts, strict=True):
                 if result is not None and part is not None:
-                    result[some] = part
+                    result[chunk] = part
         values, *gradients = results
         return values.view(batch), *(g if g is None else g.unflatten(0, batch) for g in gradients)
 
     def empty_results(self, *inputs: Any) -> Results:
         gradients = (
-            tensor.new_empty(tensor.shape) if wanted else None
-            for tensor, wanted in zip(inputs, inputs[-1], strict=False)
+            tensor.new_empty(tensor.shape) if needs_grad else None
+            for tensor, needs_grad in zip(inputs, inputs[-1], strict=False)
         )
         return inputs[0].new_empty(self._batch(inputs[0]), dtype=torch.float64), *gradients
 
     def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[: self.count], *output[1:])
         ctx.set_materialize_grads(False)
-        *ctx.options, ctx.wanted = inputs[self.count :]
+        *ctx.options, ctx.needs_grad = inputs[self.count :]
 
     def backward(
-        self, call: Callable[..., Any], ctx: Any, outer: Tensor | None, *vectors: Tensor | None
+        self,
+        call: Callable[..., Any],
+        ctx: Any,
+        grad_output: Tensor | None,
+        *vectors: Tensor | None,
     ) -> tuple[Tensor | None, ...]:
-        """The gradients are results too, so only a second derivative sends `vectors` to them."""
+        """Scale the saved gradients by `grad_output`.
+
+        Those gradients are outputs too. `vectors` are their own incoming gradients, which are None
+        except in a second derivative.
+        """
         saved = ctx.saved_tensors
         tensors, gradients = saved[: self.count], saved[self.count :]
         needed = [index for index in range(self.count) if ctx.needs_input_grad[index]]
         results: dict[int, Tensor] = {}
-        if outer is not None:
-            if not all(ctx.wanted[index] for index in needed):
-                # Inside one transform, a tensor does not show that another needs its gradient.
+        if grad_output is not None:
+            if not all(ctx.needs_grad[index] for index in needed):
+                # Under nested transforms, the forward pass cannot see all needed gradients.
                 _, *gradients = call(*tensors, *ctx.options, self._flags(needed))
             for index in needed:
-                factor = outer[(..., *[None] * self.sample_dims[index])]
+                factor = grad_output[(..., *[None] * self.sample_dims[index])]
                 results[index] = gradients[index] * factor.to(gradients[index].dtype)
         if given := {index: vector for index, vector in enumerate(vectors) if vector is not None}:
-            for index, product in self._hessian_times(given, tensors, ctx.options, needed).items():
+            for index, product in self._hessian_vector_product(
+                given, tensors, ctx.options, needed
+            ).items():
                 results[index] = results[index] + product if index in results else product
         return tuple(results.get(index) for index in range(len(ctx.needs_input_grad)))
 
     def vmap(self, call: Callable[..., Any], info: Any, in_dims: Any, *inputs: Any) -> Any:
-        """The mapped dimension becomes the first of the batch."""
+        """Call the function with the mapped dimension as the first batch dimension."""
         tensors = [
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
             for tensor, dim in zip(inputs[: self.count], in_dims, strict=False)
         ]
-        *options, asked = inputs[self.count :]
-        wanted = [flag or _needs_gradient(t) for flag, t in zip(asked, tensors, strict=True)]
-        return call(*tensors, *options, wanted), (0, *(0 if flag else None for flag in wanted))
+        *options, requested = inputs[self.count :]
+        needs_grad = [flag or _requires_grad(t) for flag, t in zip(requested, tensors, strict=True)]
+        return call(*tensors, *options, needs_grad), (
+            0,
+            *(0 if flag else None for flag in needs_grad),
+        )
 
-    def _hessian_times(
+    def _hessian_vector_product(
         self,
         vectors: dict[int, Tensor],
         tensors: Sequence[Tensor],
         options: list[Any],
         needed: list[int],
     ) -> dict[int, Tensor]:
-        """The `needed` parts of the Hessian times `vectors`, each by its tensor's index."""
+        """Return the Hessian-vector product for each `needed` tensor, keyed by its index."""
 
         def gradients(varied: dict[int, Tensor]) -> dict[int, Tensor | None]:
             arguments = [varied.get(index, tensor) for index, tensor in enumerate(tensors)]
             _, *results = self.compute(*arguments, *options, self._flags([*vectors]), True)
             return {index: results[index] for index in vectors}
 
-        pull_back = torch.func.vjp(gradients, {index: tensors[index] for index in needed})[1]
-        products: dict[int, Tensor] = pull_back(vectors)[0]
+        vjp = torch.func.vjp(gradients, {index: tensors[index] for index in needed})[1]
+        products: dict[int, Tensor] = vjp(vectors)[0]
         return products
 
     def _batch(self, first: Tensor) -> torch.Size:
@@ -169,7 +186,7 @@ class _Rules:
 
 
 def _for_operator(function: Callable[..., Results]) -> Callable[..., tuple[Tensor, ...]]:
-    """An operator cannot return None, and its results must be laid out as it declares."""
+    """Adapt a function to an operator's rules: results are contiguous, and never None."""
 
     def adapted(*inputs: Any) -> tuple[Tensor, ...]:
         results = function(*inputs)
@@ -178,5 +195,5 @@ def _for_operator(function: Callable[..., Results]) -> Callable[..., tuple[Tenso
     return adapted
 
 
-def _needs_gradient(tensor: Tensor) -> bool:
+def _requires_grad(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()

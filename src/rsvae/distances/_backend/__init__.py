@@ -1,0 +1,1 @@
+"""Private code that makes the distances fast, accurate and differentiable."""
