@@ -1,54 +1,89 @@
-"""The cards of a workstation, shared among the jobs that run at once."""
+"""Shares a workstation's GPUs among the jobs that run at the same time.
 
+A job claims GPU memory by locking a file named UUID_MEGABYTES_PID.claim in the user's cache. The
+system releases the lock when the job ends, even if it is killed. Claims are needed because a job
+that has just started has not yet allocated its memory.
+"""
+
+import atexit
 import os
+import re
+import socket
 import sys
-import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
-import psutil
 
-from rsvae.util.gpus import Card, given_by_slurm, visible_gpus
+from rsvae.util import gpus
+
+if TYPE_CHECKING:
+    from rsvae.util.devices import Gpu
 
 SECONDS_BETWEEN_TRIES = 5
+CLAIM = re.compile(r"(?P<uuid>.+)_(?P<megabytes>\d+)_\d+\.claim")
 
 
 def claim_gpu(megabytes: int) -> None:
-    """Wait for room, then let this process see only the card with the fewest jobs.
+    """Wait for a usable GPU with enough memory, and make it torch's current device.
 
-    Call it before CUDA starts. The claim ends with the process.
+    Call it before CUDA is initialised. It does nothing under Slurm, which assigns GPUs itself, or
+    if no GPU is usable, which `devices.choose` then reports.
+
+    Args:
+        megabytes: An estimate of the GPU memory that this process will need.
     """
-    folder, told = Path(tempfile.gettempdir(), f"rsvae-cards-{os.getuid()}"), False
-    while not given_by_slurm() and (cards := visible_gpus()):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        with filelock.FileLock(folder / "lock"):
-            if card := _least_used(cards, megabytes, folder):
-                (folder / f"{os.getpid()}.claim").write_text(f"{card.uuid} {megabytes}")
-                os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid
-                return
-        if not told:
-            print(f"Waiting for {megabytes:,} MB on a GPU", file=sys.stderr)
-        told = True
-        time.sleep(SECONDS_BETWEEN_TRIES)
+    if gpus.assigned_by_slurm() or not gpus.has_nvidia_driver():
+        return
+    from rsvae.util.downloads import cache_dir
+
+    folder = cache_dir() / "gpu_claims" / socket.gethostname()  # Machines can share a home folder.
+    folder.mkdir(parents=True, exist_ok=True)
+    # Jobs queue on this lock, so only one of them at a time probes the GPUs.
+    with filelock.FileLock(folder / "queue.lock"):
+        if _try_to_claim(megabytes, folder):
+            return
+        print(f"Waiting for {megabytes:,} MB on a GPU", file=sys.stderr)
+        while not _try_to_claim(megabytes, folder):
+            time.sleep(SECONDS_BETWEEN_TRIES)
 
 
-def _least_used(cards: list[Card], megabytes: int, folder: Path) -> Card | None:
-    jobs, claimed = Counter[str](), Counter[str]()
-    for claim in folder.glob("*.claim"):
-        if not psutil.pid_exists(int(claim.stem)):
-            claim.unlink()
-            continue
-        uuid, amount = claim.read_text().split()
-        jobs[uuid] += 1
-        claimed[uuid] += int(amount)
+def _try_to_claim(megabytes: int, folder: Path) -> bool:
+    """Claim the GPU with the fewest jobs among those with room. Return False to wait instead."""
+    from rsvae.util import devices
 
-    # A job that has just started holds a claim, but no memory yet.
-    def room(card: Card) -> int:
-        return min(card.free_megabytes, card.megabytes - claimed[card.uuid])
+    claims = _live_claims(folder)
+    usable, errors = devices.probe_gpus()
+    if not usable:
+        return not any(map(devices.is_busy, errors))
 
-    fitting = [card for card in cards if room(card) >= megabytes]
-    if not fitting and not any(jobs[card.uuid] for card in cards):
-        fitting = cards  # No job of ours will free anything, and the need is only a guess.
-    return min(fitting, key=lambda card: (jobs[card.uuid], -room(card)), default=None)
+    def room(gpu: "Gpu") -> int:
+        return min(gpu.free_megabytes, gpu.megabytes - sum(claims[gpu.uuid]))
+
+    candidates = [gpu for gpu in usable if room(gpu) >= megabytes]
+    if not candidates:
+        if any(claims.values()):
+            return False
+        candidates = usable  # No job is about to free memory, and the estimate may be too high.
+    gpu = min(candidates, key=lambda gpu: (len(claims[gpu.uuid]), -room(gpu)))
+    claim = filelock.FileLock(folder / f"{gpu.uuid}_{megabytes}_{os.getpid()}.claim")
+    claim.acquire()
+    atexit.register(claim.release)
+    # In exclusive-process mode, this makes the next job's probe find the GPU busy.
+    devices.open_gpu(gpu.number)
+    return True
+
+
+def _live_claims(folder: Path) -> defaultdict[str, list[int]]:
+    """Return the megabytes that each running job has claimed, by GPU. Delete the other claims."""
+    claims = defaultdict(list)
+    for path in folder.iterdir():
+        if claim := CLAIM.fullmatch(path.name):
+            try:
+                with filelock.FileLock(path, timeout=0):
+                    path.unlink(missing_ok=True)
+            except filelock.Timeout:
+                claims[claim["uuid"]].append(int(claim["megabytes"]))
+    return claims

@@ -1,11 +1,13 @@
-"""`rsvae check`: hold this machine's GPU against its CPU before any run relies on it."""
+"""`rsvae check`: checks that this machine's GPUs give the same results as its CPU."""
 
 import math
 import multiprocessing
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
@@ -17,130 +19,153 @@ from rsvae.pipeline import device_comparison
 from rsvae.training import graph_checks
 from rsvae.util import devices, files
 from rsvae.util.code_hashes import hash_code
-from rsvae.util.errors import InputError
-from rsvae.util.gpus import visible_gpus
+from rsvae.util.errors import InputError, first_line
 from rsvae.util.sizes import Shape
 
-# Wide, to catch a wrong kernel and not a last digit.
+T = TypeVar("T")
+
+# The relative error that is allowed. It is meant to catch a wrong kernel, not rounding.
 TOLERANCE = {"float32": 0.02, "bfloat16": 0.1}
 BUILT_IN_SHAPES = {"mnist": (1, 28, 28), "fashion_mnist": (1, 28, 28), "cifar10": (3, 32, 32)}
 
 
 def check_here(overrides: list[Path], device: str) -> None:
-    chosen = schema.load(*overrides, base=schema.in_use())
-    check(Experiment.of(chosen), device)
+    """Run `check` on the current folder's config, with the YAML files `overrides` merged in."""
+    check(Experiment.of(schema.load(*overrides, base=schema.in_use())), device)
 
 
 def check(experiment: Experiment, device: str) -> None:
-    print(devices.build())
-    for card in visible_gpus():
-        print(f"{card.name}, {card.megabytes:,} MB, driver {card.driver}")
-    if devices.choose(device).type == "cpu":
-        print("Jobs will use the CPU, which needs no proof.")
+    """Compare one GPU of each model name with the CPU, and raise an InputError if results differ.
+
+    Args:
+        experiment: Its models and feature networks are the ones that are compared.
+        device: The setting `device`, which says whether the CPU may stand in for an unusable GPU.
+    """
+    print(devices.torch_build())
+    usable, errors = devices.probe_gpus() if device != "cpu" else ([], [])
+    if not usable:
+        devices.check_cpu_is_allowed(device, errors)
+        print("Jobs will use the CPU, so there is nothing to check.")
         return
-    failed = [*_wrong_models(experiment), *_wrong_extractors(experiment)]
-    if failed:
-        raise InputError(
-            f"the GPU does not give the CPU's results for {', '.join(failed)}: see above. "
-            "`device: cpu` trains without it"
-        )
+    for error in errors:
+        print(f"Skipping a GPU that torch cannot use: {error}")
+    for gpu in {gpu.name: gpu for gpu in reversed(usable)}.values():
+        print(f"cuda:{gpu.number}: {gpu.name}, {gpu.megabytes:,} MB")
+        with closing(Worker(gpu)) as worker:
+            failed = [*_failing_models(experiment, worker), *_failing_features(experiment, worker)]
+        if failed:
+            raise InputError(
+                f"the {gpu.name} does not give the CPU's results for {', '.join(failed)}: see "
+                "above. Hide it with CUDA_VISIBLE_DEVICES, or set `device: cpu`"
+            )
     print("The GPU gives the CPU's results.")
 
 
-def _wrong_models(experiment: Experiment) -> Iterator[str]:
-    shapes = {dataset: _shape(experiment, dataset) for dataset in experiment.datasets}
+class Worker:
+    """The one process that uses a GPU during the check, as exclusive-process mode requires.
+
+    It is replaced after an error, because a failed graph capture can leave CUDA unusable.
+    """
+
+    def __init__(self, gpu: devices.Gpu) -> None:
+        self.gpu = gpu
+        self.pool: ProcessPoolExecutor | None = None
+
+    def run(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Call the function in the worker process, where `cuda` means this worker's GPU."""
+        self.pool = self.pool or ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), devices.open_gpu, (self.gpu.number,)
+        )
+        try:
+            return self.pool.submit(function, *arguments, **options).result()
+        except Exception:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self.pool:
+            self.pool.shutdown()
+        self.pool = None
+
+
+def _failing_models(experiment: Experiment, worker: Worker) -> Iterator[str]:
+    """Yield the models that fail on the GPU, and record which of the others may use CUDA graphs."""
+    shapes = {dataset: _image_shape(experiment, dataset) for dataset in experiment.datasets}
     seen = set()
-    with _Apart() as apart:
-        for run in filter(experiment.is_trained, experiment.first_runs()):
-            settings, shape, name = experiment.settings(run), shapes[run.dataset], "/".join(run[:2])
-            kind = graph_checks.kind_of(
-                settings, hash_code(*records.training_code(settings, shape))
-            )
-            if kind in seen:
-                continue
-            seen.add(kind)
-            if fault := _fault(settings, shape):
-                print(f"{name}: {fault}")
-                yield name
-                continue
-            proof = graph_checks.proof(kind, torch.device("cuda"))
-            if doubt := _doubt_of_graphs(apart, settings, shape):
-                proof.unlink(missing_ok=True)
-                print(f"{name}: agrees with the CPU. No CUDA graphs: {doubt}")
-            else:
-                files.write(proof, "")
-                print(f"{name}: agrees with the CPU, and CUDA graphs with the plain step")
+    for run in filter(experiment.is_trained, experiment.first_runs()):
+        settings, shape = experiment.settings(run), shapes[run.dataset]
+        name = f"{run.dataset}/{run.model}"
+        kind = graph_checks.kind_of(settings, hash_code(*records.training_code(settings, shape)))
+        if kind in seen:
+            continue
+        seen.add(kind)
+        try:
+            expected = worker.run(device_comparison.losses, settings, shape, "cpu", host_noise=True)
+        except Exception as error:  # Only this model's own jobs should fail, not the workflow.
+            print(f"{name}: skipped, as it also fails on the CPU: {first_line(error)}")
+            continue
+        if problem := _gpu_problem(worker, settings, shape, expected):
+            print(f"{name}: {problem}")
+            yield name
+            continue
+        marker = graph_checks.marker_file(kind, worker.gpu.name)
+        if problem := _graph_problem(worker, settings, shape):
+            marker.unlink(missing_ok=True)
+            print(f"{name}: passed, without CUDA graphs: {problem}")
+        else:
+            files.write(marker, "")
+            print(f"{name}: passed, with CUDA graphs")
 
 
-def _fault(settings: Settings, shape: Shape) -> str | None:
+def _gpu_problem(worker: Worker, settings: Settings, shape: Shape, cpu: list[float]) -> str | None:
     try:
-        expected = device_comparison.losses(settings, shape, "cpu", host_noise=True)
-    except Exception:  # No fault of the GPU's. The run's own job will report it.
-        return None
-    try:
-        found = device_comparison.losses(settings, shape, "cuda", host_noise=True)
+        gpu = worker.run(device_comparison.losses, settings, shape, "cuda", host_noise=True)
     except Exception as error:
-        return _first_line(error)
-    # The user's code may draw in ways that HostNoise does not know, as dropout does.
-    if settings.user_functions or _agree(found, expected, settings.precision):
+        return first_line(error)
+    # A user's code only has to run: it may draw other random numbers on a GPU, as dropout does.
+    if settings.user_functions or _agree(gpu, cpu, settings.precision):
         return None
-    return f"the GPU gives {found}, and the CPU {expected}"
+    return f"the GPU gives {gpu}, and the CPU {cpu}"
 
 
-def _doubt_of_graphs(apart: "_Apart", settings: Settings, shape: Shape) -> str | None:
+def _graph_problem(worker: Worker, settings: Settings, shape: Shape) -> str | None:
     if settings.user_functions:
-        return "a graph would freeze any state of your own code"
+        return "a graph would freeze any Python state in your own code"
     try:
-        plain, graphed = (apart.losses(settings, shape, graphs) for graphs in (False, True))
+        eager = worker.run(device_comparison.losses, settings, shape, "cuda", graphs=False)
+        graphed = worker.run(device_comparison.losses, settings, shape, "cuda", graphs=True)
     except Exception as error:
-        return _first_line(error)
-    return None if _agree(graphed, plain, settings.precision) else "they give other results"
+        return first_line(error)
+    return None if _agree(graphed, eager, settings.precision) else "they differ from eager mode"
 
 
-def _wrong_extractors(experiment: Experiment) -> Iterator[str]:
-    precision_of = experiment.config.precision_of
-    used = ((n, precision_of(d)) for d in experiment.datasets for n in experiment.extractors(d))
-    for name, precision in dict.fromkeys(used):
+def _failing_features(experiment: Experiment, worker: Worker) -> Iterator[str]:
+    """Yield the feature networks whose outputs on the GPU differ from those on the CPU."""
+    used = dict.fromkeys(
+        (name, experiment.config.precision_of(dataset))
+        for dataset in experiment.datasets
+        for name in experiment.extractors(dataset)
+    )
+    for name, precision in used:
         with tempfile.TemporaryDirectory() as folder:
-            weights = device_comparison.random_weights(
-                name, Path(folder)
-            ) or experiment.paths.extractor(name)
+            weights = device_comparison.random_weights(name, Path(folder))
+            weights = weights or experiment.paths.extractor(name)
             if not weights.exists():
-                print(
-                    f"{name} features: not tried, since `snakemake fetch` has not got its weights"
-                )
+                print(f"{name} features: skipped until `snakemake fetch` downloads the weights")
                 continue
-            cpu, gpu = (
-                device_comparison.features(name, weights, one, precision) for one in ("cpu", "cuda")
-            )
-        gap = float((gpu - cpu).norm() / cpu.norm())
-        print(f"{name} features: within {gap:.0e} of the CPU's")
-        if not gap <= TOLERANCE[precision]:
+            error = worker.run(_feature_error, name, weights, precision)
+        print(f"{name} features: relative error {error:.0e}")
+        if not error <= TOLERANCE[precision]:
             yield f"{name} features"
 
 
-class _Apart:
-    """A process for the graphs. It is replaced after a failure, which can leave CUDA unusable."""
-
-    def __enter__(self) -> "_Apart":
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.pool.shutdown()
-
-    def losses(self, settings: Settings, shape: Shape, graphs: bool) -> list[float]:
-        try:
-            return self.pool.submit(
-                device_comparison.losses, settings, shape, "cuda", graphs=graphs
-            ).result()
-        except Exception:
-            self.pool.shutdown()
-            self.__enter__()
-            raise
+def _feature_error(extractor: str, weights: Path, precision: str) -> float:
+    cpu = device_comparison.features(extractor, weights, "cpu", precision)
+    gpu = device_comparison.features(extractor, weights, "cuda", precision)
+    return float(torch.dist(gpu, cpu) / cpu.norm())
 
 
-def _shape(experiment: Experiment, dataset: str) -> Shape:
+def _image_shape(experiment: Experiment, dataset: str) -> Shape:
     data = experiment.config.data(dataset)
     if data.source in BUILT_IN_SHAPES and not data.size:  # Known without a download.
         return BUILT_IN_SHAPES[data.source]
@@ -149,11 +174,7 @@ def _shape(experiment: Experiment, dataset: str) -> Shape:
 
 
 def _agree(found: list[float], expected: list[float], precision: str) -> bool:
-    """Where the reference itself diverges there is nothing to compare."""
+    """Compare within the tolerance, skipping expected values that are NaN or infinite."""
     tolerance = TOLERANCE[precision]
     pairs = [(a, b) for a, b in zip(found, expected, strict=True) if math.isfinite(b)]
     return all(math.isclose(a, b, rel_tol=tolerance, abs_tol=tolerance) for a, b in pairs)
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0]

@@ -1,4 +1,4 @@
-"""Where `rsvae check` has shown that CUDA graphs give the plain step's results."""
+"""Records for which training steps `rsvae check` found that CUDA graphs match eager mode."""
 
 import sys
 from pathlib import Path
@@ -8,34 +8,46 @@ import torch
 from rsvae.config.settings import Settings
 from rsvae.util.fingerprints import short_hash
 
-# The settings that choose a step's operations, beside its code. The others only scale numbers.
-SHAPING = {"penalty", "encoder", "precision", "schedule", "critic_steps"}
+# The settings whose values change which operations a training step runs.
+STRUCTURAL_SETTINGS = {"penalty", "encoder", "precision", "schedule", "critic_steps"}
+# These only scale numbers, except that 0 switches some operations off.
 SWITCHES = ("weight", "cost_weight", "average", "patch_weight")
 
 
 def kind_of(settings: Settings, code: dict[str, str]) -> str:
+    """Return a hash that is equal for runs whose training steps have the same operations.
+
+    Args:
+        settings: The run's settings.
+        code: The hashes of its training code, from `hash_code`.
+    """
     switched_on = [name for name in SWITCHES if getattr(settings, name)]
-    return short_hash([settings.model_dump(include=SHAPING), switched_on, code])
+    return short_hash([settings.model_dump(include=STRUCTURAL_SETTINGS), switched_on, code])
 
 
-def proof(kind: str, device: torch.device) -> Path:
-    """The file that exists if that kind of step is proved on this card, with this torch."""
+def marker_file(kind: str, gpu_name: str) -> Path:
+    """Return the file that exists if that kind of step passed on that GPU, with this torch."""
     from rsvae.util.downloads import cache_dir
 
-    card = torch.cuda.get_device_name(device)
-    return cache_dir() / "cuda_graphs" / short_hash([kind, card, torch.__version__])
+    return cache_dir() / "cuda_graphs" / short_hash([kind, gpu_name, torch.__version__])
 
 
-def decide(wish: bool | str, kind: str, device: torch.device) -> bool:
-    """Whether to use graphs. On a GPU, the log says so."""
+def decide(cuda_graphs: bool | str, kind: str, device: torch.device) -> bool:
+    """Return whether a run uses CUDA graphs. On a GPU, also log the choice and its reason.
+
+    Args:
+        cuda_graphs: The setting: True, False, or `auto` to use them where the check passed.
+        kind: The run's `kind_of`.
+        device: The device that the run trains on.
+    """
     if device.type != "cuda":
         return False
-    graphed = proof(kind, device).exists() if wish == "auto" else bool(wish)
-    reason = "as the config asks"
-    if wish == "auto":
-        reason = (
-            f"as `rsvae check` has {'proved' if graphed else 'not proved graphs for'} this step"
-        )
-    way = "CUDA graphs" if graphed else "the plain step"
-    print(f"{torch.cuda.get_device_name(device)}: using {way}, {reason}", file=sys.stderr)
+    gpu_name = torch.cuda.get_device_name(device)
+    if cuda_graphs == "auto":
+        graphed = marker_file(kind, gpu_name).exists()
+        reason = f"CUDA graphs have {'' if graphed else 'not '}passed `rsvae check` for this model"
+    else:
+        graphed, reason = bool(cuda_graphs), "`cuda_graphs` is set"
+    mode = "CUDA graphs" if graphed else "eager mode"
+    print(f"{gpu_name}: using {mode}, because {reason}", file=sys.stderr)
     return graphed

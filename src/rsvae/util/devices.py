@@ -1,63 +1,111 @@
-"""Which device does the work."""
+"""Chooses the device for a job. A GPU counts as usable if torch can run a kernel on it."""
 
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
 
 import torch
 
-from rsvae.util.errors import InputError
-from rsvae.util.gpus import given_by_slurm, has_kernels, remedy, visible_gpus
+from rsvae.util.errors import InputError, first_line
+from rsvae.util.gpus import assigned_by_slurm, install_advice
+
+
+class Gpu(NamedTuple):
+    """A GPU or a MIG slice, as torch sees it."""
+
+    number: int
+    """Its index in torch, which follows CUDA_VISIBLE_DEVICES and CUDA's own order."""
+    uuid: str
+    name: str
+    free_megabytes: int
+    megabytes: int
 
 
 def choose(name: str) -> torch.device:
-    """`auto` is CUDA where there is a card, and refuses one that does not work. `any` does not."""
+    """Return the device to work on. For CUDA, the first usable GPU becomes torch's current one.
+
+    Args:
+        name: The setting `device`: `auto`, `any`, `cuda` or `cpu`.
+    """
     if name == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available() and _has_kernels():
-        return torch.device("cuda")
-    problem = _problem(required=name == "cuda" or given_by_slurm())
-    if problem and name != "any":
-        raise InputError(f"{problem}. Or allow the CPU with `device: any` (`--device any`)")
-    if problem:
-        print(f"Using the CPU: {problem}", file=sys.stderr)
+    current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    errors = []
+    for number in sorted(range(torch.cuda.device_count()), key=lambda number: number != current):
+        if not (error := open_gpu(number)):
+            return torch.device("cuda")
+        errors.append(error)
+    check_cpu_is_allowed(name, errors)
     return torch.device("cpu")
 
 
-def layout(device: torch.device, precision: str) -> torch.memory_format:
-    """The fastest for convolutions. In float32, cuDNN would reorder channels-last maps."""
-    if device.type == "cuda" and precision == "float32":
-        return torch.contiguous_format
-    return torch.channels_last
+def open_gpu(number: int) -> str | None:
+    """Make that GPU torch's current one and run a kernel on it. Return the error, if any."""
+    try:
+        torch.cuda.set_device(number)
+        torch.ones(1, device="cuda").item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return first_line(error)
+    return None
 
 
-def build() -> str:
+def is_busy(error: str) -> bool:
+    """Return whether an error of `open_gpu` only means that other processes occupy the GPU."""
+    return "busy or unavailable" in error or "out of memory" in error
+
+
+def probe_gpus() -> tuple[list[Gpu], list[str]]:
+    """Return the usable GPUs, and the error of each other one. Call it before CUDA is initialised.
+
+    A child process opens the GPUs, because a process holds some memory on every GPU that it has
+    opened until it exits, and in exclusive-process mode it holds the whole GPU.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(_open_each_gpu).result()
+
+
+def _open_each_gpu() -> tuple[list[Gpu], list[str]]:
+    usable, errors = [], []
+    for number in range(torch.cuda.device_count()):
+        if error := open_gpu(number):
+            errors.append(error)
+            continue
+        gpu = torch.cuda.get_device_properties(number)
+        free, total = torch.cuda.mem_get_info(number)
+        usable.append(Gpu(number, str(gpu.uuid), gpu.name, free // 10**6, total // 10**6))
+    return usable, errors
+
+
+def check_cpu_is_allowed(name: str, errors: list[str]) -> None:
+    """Raise an InputError if a job that found no usable GPU must not fall back to the CPU.
+
+    Args:
+        name: The setting `device`. `any` always allows the CPU. `auto` allows it if torch sees no
+            GPU at all and Slurm assigned none.
+        errors: The error of `open_gpu` for each GPU that torch sees.
+    """
+    if errors:
+        problem = f"{torch_build()} cannot use any GPU here: {'; '.join(dict.fromkeys(errors))}"
+    elif name == "cuda" or (name != "cpu" and assigned_by_slurm()):
+        problem = f"this job asked for a GPU, but {torch_build()} finds none"
+    else:
+        return
+    if not any(map(is_busy, errors)):
+        problem = ". ".join([problem.rstrip("."), *install_advice(torch.version.cuda)])
+    if name != "any":
+        raise InputError(f"{problem}. To allow the CPU, set `device: any` (`--device any`)")
+    print(f"Using the CPU: {problem}", file=sys.stderr)
+
+
+def torch_build() -> str:
+    """Return torch's version for a message, as in "torch 2.14.1 (CUDA 13.0)"."""
     kind = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
     return f"torch {torch.__version__} ({kind})"
 
 
-def _problem(*, required: bool) -> str | None:
-    if cards := visible_gpus():
-        if torch.version.cuda is None and not required:
-            return None  # Whoever installed the CPU's build wants the CPU.
-        card = cards[0]
-        return f"{build()} cannot use the {card.name} with driver {card.driver}. {remedy(card)}"
-    if torch.cuda.is_available():
-        return f"{build()} has no kernels for the {torch.cuda.get_device_name()}"
-    if required:
-        return f"this job asked for a GPU, but neither {build()} nor nvidia-smi finds one"
-    return None
-
-
-def _has_kernels() -> bool:
-    """torch only warns of a card that it has no code for, and then fails at the first kernel."""
-    major, minor = torch.cuda.get_device_capability()
-    capability, architectures = 10 * major + minor, torch.cuda.get_arch_list()
-
-    def numbers(prefix: str) -> tuple[int, ...]:
-        own = (name.removeprefix(prefix) for name in architectures if name.startswith(prefix))
-        return tuple(int(name.rstrip("af")) for name in own)
-
-    # The driver can compile "compute" code for any later card. AMD's builds list neither kind.
-    compiled, portable = numbers("sm_"), numbers("compute_")
-    return (
-        not compiled or has_kernels(capability, compiled) or any(n <= capability for n in portable)
-    )
+def layout(device: torch.device, precision: str) -> torch.memory_format:
+    """Return the fastest memory format for convolutions on that device, in that precision."""
+    if device.type == "cuda" and precision == "float32":
+        return torch.contiguous_format  # cuDNN would reorder channels-last float32 activations.
+    return torch.channels_last

@@ -1,4 +1,4 @@
-"""The one exception that the commands print as a line, with no traceback."""
+"""The exception for a user's mistakes, and helpers that fit an error on one line."""
 
 import reprlib
 from typing import TYPE_CHECKING
@@ -8,19 +8,29 @@ if TYPE_CHECKING:
 
 
 class InputError(ValueError):
-    """A mistake that the user can put right. The message says how."""
+    """A mistake that the user can fix. The commands print its message without a traceback."""
 
 
-def one_line(error: "ValidationError", *place: str) -> InputError:
-    """The settings that pydantic refused, each by the key that the user typed."""
+def first_line(error: Exception) -> str:
+    """Return the exception's type and the first line of its message."""
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def one_line(error: "ValidationError", *parent_keys: str) -> InputError:
+    """Convert pydantic's error to an InputError that names each bad key as the user typed it.
+
+    Args:
+        error: The failed validation.
+        parent_keys: The keys under which the validated mapping stands in the config.
+    """
     problems = []
     for problem in error.errors():
-        key = ".".join(str(part) for part in (*place, *problem["loc"]))
+        key = ".".join(str(part) for part in (*parent_keys, *problem["loc"]) if part != "[key]")
         if problem["type"] == "extra_forbidden":
             reason = "unknown key"
         elif problem["type"] in ("value_error", "missing"):
             reason = problem["msg"].removeprefix("Value error, ")
         else:
-            reason = f"{problem['msg']}, not {reprlib.repr(problem['input'])}"
+            reason = f"{problem['msg']}, got {reprlib.repr(problem['input'])}"
         problems.append(f"{key}: {reason}" if key else reason)
     return InputError("; ".join(problems))
