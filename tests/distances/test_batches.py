@@ -138,6 +138,7 @@ def test_xi_under_vmap_and_grad():
     assert_close(torch.vmap(func.grad(in_five_dimensions))(radii), expected)
 
 
+@pytest.mark.end_to_end
 def test_vmap_compiles_to_one_graph():
     inputs = [leaf(3, 5, 2), leaf(3, 5), leaf(3, 4, 2), leaf(3, 4)]
     compiled = torch.compile(torch.vmap(weighted_distances), fullgraph=True, backend="aot_eager")

@@ -140,6 +140,7 @@ def everything(x, y, weights):
     )
 
 
+@pytest.mark.end_to_end
 def test_compiles_to_one_graph_for_changing_shapes():
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
     for *batch, count, dim in [(70, 4), (81, 4), (90, 6), (2, 90, 6)]:

@@ -1,4 +1,4 @@
-"""The distances against mpmath at 30 digits (reference_values.json), SciPy and the peers."""
+"""The distances against mpmath at 30 digits (reference_values.json), SciPy and other libraries."""
 
 import json
 import math
@@ -129,6 +129,7 @@ def test_energy_equals_geomloss_with_its_gradients():
     torch.testing.assert_close(torch.autograd.grad(ours, [x, y]), torch.autograd.grad(peer, [x, y]))
 
 
+@pytest.mark.end_to_end  # Importing dcor compiles code for 10 s.
 @pytest.mark.parametrize("beta", [0.5, 1, 1.5])
 @pytest.mark.parametrize("unbiased", [False, True])
 def test_energy_is_half_of_dcor(beta, unbiased):
