@@ -1,4 +1,4 @@
-"""The config: what it means, and that each mistake is named."""
+"""How a config is read and merged, and the error for each kind of mistake."""
 
 import json
 from contextlib import nullcontext
@@ -26,15 +26,15 @@ def load(tmp_path):
 def test_the_shipped_config_is_the_papers_protocol():
     shipped = schema.load()
     assert (shipped.epochs, shipped.samples) == (original.EPOCHS, original.SAMPLES)
-    for dataset, of_dataset in original.DATASET_PROTOCOL.items():
-        for model, of_model in original.MODEL_PROTOCOL.items():
-            assert shipped.settings(dataset, model) == Settings(**of_dataset, **of_model)
+    for dataset, dataset_values in original.DATASET_PROTOCOL.items():
+        for model, model_values in original.MODEL_PROTOCOL.items():
+            assert shipped.settings(dataset, model) == Settings(**dataset_values, **model_values)
 
 
 def test_the_schema_is_current():
-    """If not: python -m rsvae step schema > workflow/schemas/config.schema.json"""
-    schema = (REPOSITORY / "workflow/schemas/config.schema.json").read_text()
-    assert json.loads(schema) == schema.json_schema()
+    """If this fails, write `json.dumps(schema.json_schema(), indent=1)` to the file."""
+    stored = (REPOSITORY / "workflow/schemas/config.schema.json").read_text()
+    assert json.loads(stored) == schema.json_schema()
 
 
 @pytest.mark.parametrize(
@@ -84,11 +84,18 @@ def test_a_bom_and_crlf_change_nothing(load, encoding):
         ("epochs: 0", "^epochs: "),
         ("model_settings: {gan: {wieght: 1}}", "model_settings.gan.wieght: unknown key"),
         ("model_settings: {rs: {penalty: energi}}", "rs.penalty.name: 'energi' is not one of"),
-        ("model_settings: {rs: {penalty: {s: 2}}}", "rs.penalty: energy takes no s"),
+        (
+            "model_settings: {rs: {penalty: {s: 2}}}",
+            "rs.penalty: energy has no option s: its options are beta",
+        ),
         ("model_settings: {rs_h1: {penalty: {s: 0.5}}}", "s must be above"),
         ("model_settings: {vae: {encoder: implicit}}", "model_settings.vae: .*needs encoder"),
         ("model_settings: {rs: {base: latent_only}}", "base of itself"),
-        ("model_settings: {rs: {label: 数据}}", "rs.label: .*cannot print"),
+        (r'model_settings: {rs: {label: "a\e[1m"}}', r"rs.label: .*control character '.x1b'"),
+        ("models: [-1]", "models.0: '-1' .*must start with a letter or digit"),
+        ("model_settings: {.rs: {}}", "model_settings..rs: '.rs' .*must start with a letter"),
+        ("model_settings: {ré: {}}", "only A-Z, a-z, 0-9 and any of '_-.'"),
+        ("datasets: [a.b]", "only A-Z, a-z, 0-9 and any of '_-'"),
         ("models: [rs, wae]", "models: wae is not in model_settings"),
         ("seeds: [1, 1]", "seeds: 1 is listed twice"),
         ("datasets: ['my_scans & 100%']", "datasets.0: .*`label`"),
@@ -96,26 +103,31 @@ def test_a_bom_and_crlf_change_nothing(load, encoding):
         ("dataset_settings: {mine: {size: 32}}", "mine.source: Field required"),
         ("features: [vgg]", "features.0: "),
         ("epochs: [", "mine.yaml"),
-        ("epochs: yes", "^epochs: .*not 'yes'"),
-        ("seeds: [0, true]", "seeds takes no true or false"),
-        ("training: {weight: true}", "training: weight takes no true or false"),
+        ("epochs: yes", "^epochs: .*got 'yes'"),
+        ("seeds: [0, true]", "^seeds: expected a number, got true$"),
+        ("training: {weight: true}", "^training.weight: expected a number, got true$"),
+        ("training: {penalty: {beta: true}}", "beta.*expected a number, got true"),
+        ("model_settings: {rs: {label: true}}", "rs.label: .*valid string, got True"),
         ("model_settings:\n  a: {}\n  b: {}\n  a: {}", "mine.yaml: line 4 sets a a second time"),
         ("training: {latent_dim: 1000000}", "latent_dim: 1,000,000 needs 40 GB"),
         ("samples: 1000000000", "samples: 1,000,000,000 needs 8,192 GB"),
-        ("sweep: &a [*a]", "nested without end"),
-        ("model_settings: {rs: {cost: {name: squared, p: 1}}}", "rs.cost: squared takes no p"),
+        ("sweep: &a [*a]", "an alias contains itself"),
+        ("model_settings: {rs: {cost: {name: squared, p: 1}}}", "rs.cost: squared has no option p"),
         ("model_settings: {rs: {grid: {wieght: [1]}}}", "rs.grid: wieght is not a training"),
         ("model_settings: {rs: {grid: {weight: []}}}", "rs.grid: weight has no values"),
         ("model_settings: {rs: {grid: {weight: [-1]}}}", "rs.grid.weight: .*greater than"),
         ("model_settings: {rs: {grid: {weight: [10, 1e1]}}}", "rs-weight_10 twice"),
-        ("model_settings: {rs: {grid: {penalty.s: [1]}}}", "energy takes no s"),
-        ("model_settings: {rs: {grid: {penalty: [{name: mmd}]}}}", "takes plain values"),
-        ("model_settings: {rs: {colour: tael}}", "rs.colour: must be a CSS name"),
+        (
+            "model_settings: {rs: {grid: {penalty.s: [1]}}}",
+            "energy has no option s: its options are beta",
+        ),
+        ("model_settings: {rs: {grid: {penalty: [{name: mmd}]}}}", "under penalty.OPTION"),
+        ("model_settings: {rs: {colour: tael}}", "rs.colour: expected a CSS name.*got 'tael'"),
         ("model_settings:\n  rs:\n    colour: #0072b2", "rs.colour: .*in quotes"),
         ("plot: {scores: fdi}", "plot.scores.0: 'fdi' is not one of"),
         ("plot: {scores: dinov2_fd}", "needs features: dinov2"),
         ("plot: {against: penalty.slices}", "plot.against: penalty.slices is not a setting"),
-        ("title: 数据", "title: .*cannot print"),
+        (r'title: "a\0"', "title: .*control character"),
     ],
 )
 def test_mistakes_are_named(load, text, message):
@@ -123,6 +135,24 @@ def test_mistakes_are_named(load, text, message):
         load(text)
 
 
+def test_labels_keep_any_letter_and_lose_extra_white_space(load):
+    loaded = load('{title: "Ștefan\\n  și\\t数据 ", model_settings: {rs: {label: Ħ}}}')
+    assert (loaded.title, loaded.model_settings["rs"].label) == ("Ștefan și 数据", "Ħ")
+
+
+def test_a_copy_with_other_values_gives_its_own_settings_and_runs():
+    config = schema.load(texts=["datasets=mnist", "models=rs", "seeds=[4, 5]"])
+    before = Experiment.of(config)
+    before.runs().clear()
+    assert [before.settings(run).seed for run in before.runs()] == [4, 5]
+    after = Experiment.of(config.model_copy(update={"epochs": 7, "seeds": [6]}))
+    (only_run,) = after.runs()
+    assert after.settings(only_run) == config.settings("mnist", "rs", epochs=7, seed=6)
+    assert config.settings("mnist", "rs").epochs == 500
+    assert config == schema.load(texts=["datasets=mnist", "models=rs", "seeds=[4, 5]"])
+
+
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     "form", ["[{0}, {0}, {0}]", "{{a: {0}, b: {0}, c: {0}}}", "{{<<: [{0}, {0}, {0}]}}"]
 )
@@ -159,7 +189,7 @@ def test_text_that_looks_like_a_number_stays_as_typed(load):
         ),
     ],
 )
-def test_a_penaltys_option_changes_alone_and_another_name_starts_afresh(load, penalty, expected):
+def test_a_penaltys_options_are_merged_and_a_new_name_resets_them(load, penalty, expected):
     by_base = load(f"model_settings: {{mine: {{base: rs, penalty: {penalty}}}}}").settings(
         None, "mine"
     )
@@ -231,7 +261,7 @@ def test_a_grids_models_stay_the_same_when_values_are_added_or_keys_reordered(lo
 
 def test_a_huge_grid_is_refused_before_it_is_expanded(load):
     grid = {key: [*range(2, 1002)] for key in ("weight", "cost_weight", "epochs", "batch_size")}
-    with pytest.raises(InputError, match="1,000,000,000,000 models, and the most is 256"):
+    with pytest.raises(InputError, match="1,000,000,000,000 models: use at most 256"):
         load(json.dumps({"model_settings": {"rs": {"grid": grid}}}))
 
 
@@ -241,8 +271,8 @@ def test_a_huge_grid_is_refused_before_it_is_expanded(load):
         ("def f(a, b, *, power, eps=1): ...", None),
         ("def f(a, b, **options): ...", None),
         ("from elsewhere import f", None),
-        ("def f(a, b, pover=1): ...", "takes no power: its options are pover"),
-        ("def f(a, power): ...", "takes no power: it has no options"),
+        ("def f(a, b, pover=1): ...", "has no option power: its options are pover"),
+        ("def f(a, power): ...", "has no option power: it takes no options"),
         ("def f(a, b, eps, power=1): ...", "needs a value for eps"),
     ],
 )

@@ -1,1 +1,1 @@
-"""What an experiment is: its config, its runs, and where their files go. Imports no torch."""
+"""An experiment's config, its runs, and the paths of their files. Imports no torch."""

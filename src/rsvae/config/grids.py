@@ -1,4 +1,4 @@
-"""A model's `grid`: a model for each combination of some settings' values."""
+"""Expands a model's `grid` into one model for each combination of its values."""
 
 import math
 import re
@@ -13,25 +13,27 @@ from rsvae.config.settings import Recipe
 from rsvae.util.loading import USER_FUNCTION
 
 MAX_MODELS = 256
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 SETTING_LABELS = {"weight": "λ"}
 
 
 class Point(NamedTuple):
+    """One combination of a grid's values."""
+
     method: str
-    """The entry that has the grid."""
+    """The name of the model entry that has the grid."""
     values: dict[str, Any]
-    """By dotted name, such as `penalty.slices`."""
+    """The values, by dotted names such as `penalty.slices`."""
 
     @property
     def name(self) -> str:
-        """As in mine-latent_dim_8-weight_10. Sorted, so that the order of the keys is free."""
+        """The model's name, as in mine-latent_dim_8-weight_10, whatever the order of the keys."""
         pairs = (f"{key.rpartition('.')[2]}_{spelt(v)}" for key, v in sorted(self.values.items()))
         return "-".join([self.method, *(re.sub(r"[^A-Za-z0-9_.-]+", "_", pair) for pair in pairs)])
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Nested, as an entry holds them."""
+        """The values as nested mappings, as in a model's entry."""
         settings: dict[str, Any] = {}
         for key, value in sorted(self.values.items()):
             settings = yaml_files.merged(settings, yaml_files.nested(key, value))
@@ -39,24 +41,27 @@ class Point(NamedTuple):
 
 
 def points(grids: Mapping[str, Mapping[str, list[Any]]]) -> dict[str, Point]:
-    """Of all the entries' grids, by the name of each model."""
+    """Expand `grids`, which holds each entry's grid, and return the points by model name."""
     count = sum(math.prod(map(len, grid.values())) for grid in grids.values())
     if count > MAX_MODELS:
-        raise ValueError(f"the grids make {count:,} models, and the most is {MAX_MODELS}")
+        raise ValueError(f"the grids make {count:,} models: use at most {MAX_MODELS}")
     found: dict[str, Point] = {}
     for method, grid in grids.items():
         for values in product(*grid.values()):
             point = Point(method, dict(zip(grid, values, strict=True)))
             if point.name in found:
-                raise ValueError(f"{method}.grid makes the model {point.name} twice")
-            if len(point.name) > LONGEST_NAME:
-                raise ValueError(f"{method}.grid makes a name of over {LONGEST_NAME} characters")
+                raise ValueError(f"{method}.grid makes {point.name} twice: remove one value")
+            if len(point.name) > MAX_NAME_LENGTH:
+                raise ValueError(
+                    f"{method}.grid makes the name {point.name}, which has over "
+                    f"{MAX_NAME_LENGTH} characters: use fewer keys or shorter values"
+                )
             found[point.name] = point
     return found
 
 
 def spelt(value: Any) -> str:
-    """A setting's value for a reader. Of a user's function, the name is enough."""
+    """Format a setting's value for names and labels. A user's function loses its file's path."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -68,16 +73,17 @@ def spelt(value: Any) -> str:
 
 
 def setting_label(key: str) -> str:
+    """Return the label of a setting's dotted name: "λ" for `weight`, "s" for `penalty.s`."""
     return SETTING_LABELS.get(key, key.rpartition(".")[2].replace("_", " "))
 
 
 def labelled(label: str, values: Mapping[str, Any]) -> str:
-    """As in "Mine, λ = 10, slices = 64"."""
+    """Append settings' values to a label, as in "Mine, λ = 10, slices = 64"."""
     return ", ".join([label, *(f"{setting_label(k)} = {spelt(v)}" for k, v in values.items())])
 
 
 def _by_dotted_name(grid: Any) -> Any:
-    """`penalty: {s: [1, 2]}` means `penalty.s: [1, 2]`, and one value means a list of it."""
+    """Read `penalty: {s: [1, 2]}` as `penalty.s: [1, 2]`, and a single value as a list."""
     if not isinstance(grid, dict):
         return grid
     dotted: dict[str, Any] = {}
@@ -86,18 +92,18 @@ def _by_dotted_name(grid: Any) -> Any:
             dotted |= {f"{key}.{option}": listed for option, listed in values.items()}
         else:
             dotted[str(key)] = values
-    return {key.removesuffix(".name"): _values(key, values) for key, values in dotted.items()}
+    return {key.removesuffix(".name"): _checked(key, values) for key, values in dotted.items()}
 
 
-def _values(key: str, values: Any) -> Any:
+def _checked(key: str, values: Any) -> Any:
     setting, _, option = key.partition(".")
     if setting not in Recipe.model_fields or (option and setting not in yaml_files.PARTS):
         raise ValueError(f"{key} is not a training setting, or an option such as penalty.s")
     values = values if isinstance(values, list) else [values]
     if not values:
-        raise ValueError(f"{key} has no values")
+        raise ValueError(f"{key} has no values: list at least one")
     if any(isinstance(value, dict) for value in values):
-        raise ValueError(f"{key} takes plain values: list an option's under {setting}.OPTION")
+        raise ValueError(f"{key} lists a mapping: put an option's values under {setting}.OPTION")
     return yaml_files.with_numbers(values)
 
 

@@ -1,16 +1,22 @@
-"""The parts that a model is put together from. An entry names its code, and imports none of it."""
+"""Everything that a config can choose by name, from objectives to scores.
 
-from dataclasses import dataclass
+Each `code` is an import path, MODULE:NAME, so that reading a config imports no torch.
+"""
+
 from itertools import product
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from rsvae.config.fields import Strict, at_most
 
+if TYPE_CHECKING:
+    from rsvae.util.downloads import Download
 
-@dataclass(frozen=True)
-class ObjectiveEntry:
+# Training
+
+
+class ObjectiveEntry(NamedTuple):
     code: str
     """A subclass of `Objective`."""
     encoders: tuple[str, ...] = ("deterministic", "gaussian", "implicit")
@@ -34,9 +40,9 @@ class EnergyOptions(Strict):
     unbiased: bool = False
 
     @model_validator(mode="after")
-    def _fit(self) -> Self:
+    def _check(self) -> Self:
         if self.normal != "exact" and self.beta != 1:
-            raise ValueError(f"normal: {self.normal} needs beta: 1")
+            raise ValueError(f"beta: {self.beta:g} needs normal: exact, got {self.normal}")
         return self
 
 
@@ -46,9 +52,9 @@ class SobolevOptions(Strict):
     unbiased: bool = False
 
     @model_validator(mode="after")
-    def _fit(self) -> Self:
-        if self.s <= self.projection_dim / 2:
-            raise ValueError("s must be above projection_dim / 2")
+    def _check(self) -> Self:
+        if self.s <= (bound := self.projection_dim / 2):
+            raise ValueError(f"s must be above projection_dim / 2 = {bound:g}, got {self.s:g}")
         return self
 
 
@@ -63,10 +69,9 @@ class SigregOptions(Strict):
     directions: Directions = 1024
 
 
-@dataclass(frozen=True)
-class PenaltyEntry:
+class PenaltyEntry(NamedTuple):
     code: str
-    """A function of the codes and the options. With a critic, a subclass of `Transport`."""
+    """A function of the latents and the options or, with a critic, a subclass of `Transport`."""
     options: type[Strict] = Strict
     has_critic: bool = False
 
@@ -83,13 +88,13 @@ PENALTIES = {
     "adversarial": PenaltyEntry("rsvae.objectives.adversarial:Adversarial", has_critic=True),
 }
 
-# Subclasses of `Transport` that add a term between generated and real images.
+# Subclasses of `Transport` that add a distance between generated and real images to the loss.
 IMAGE_PENALTIES = {
     "patches": PenaltyEntry("rsvae.objectives.patches:Patches"),
     "critic": PenaltyEntry("rsvae.objectives.patch_critic:PatchCritic", has_critic=True),
 }
 
-# Functions of the decoder's logits, the images and the settings.
+# Reconstruction losses: functions of the decoder's logits, the images and the settings.
 COSTS = {
     "squared": "rsvae.objectives.costs:squared",
     "absolute": "rsvae.objectives.costs:absolute",
@@ -97,19 +102,43 @@ COSTS = {
     "gaussian": "rsvae.objectives.costs:gaussian",
 }
 
-# Functions of the images' shape and the latent dimension, which return a trunk and a decoder.
+# Functions of the image shape and the latent dimension that return an encoder trunk and a decoder.
 NETWORKS = {"dense": "rsvae.models.dense:dense", "conv": "rsvae.models.conv:conv"}
+
+# Gabriel Turinici published two trained networks with the paper's code, under the GPL.
+AUTHOR_SETTINGS = {"network": "dense", "latent_dim": 8, "penalty": {"normal": "paper"}}
+AUTHOR_URL = (
+    "https://raw.githubusercontent.com/gabriel-turinici/radon_sobolev_vae/"
+    "7958eec5db291fa3208542e69b6e28af02ef3d6c/"
+)
+# For each dataset, the prefix of its file's name and the file's SHA-256.
+AUTHOR_FILES = {
+    "mnist": ("mnist", "4a5622e0465bde418f99d5b8858a2b4ba6defd49acf4479b1306b89d32f034cf"),
+    "fashion_mnist": ("fmnist", "975d1272528d7cc05584b35eb466f290952f54bf6f94c3bff39a83a89fbe25c8"),
+}
+
+
+def author_download(source: str) -> "Download":
+    """Return where to find the author's weights for `source`, a key of AUTHOR_FILES."""
+    from rsvae.util.downloads import Download  # Reading a config needs no HTTP library.
+
+    prefix, sha256 = AUTHOR_FILES[source]
+    name = f"{prefix}_encoder_decoder_weights.pkl"
+    return Download(name, (AUTHOR_URL,), ("turinici",), f"sha256:{sha256}")
+
+
+# Evaluation
 
 
 class SamplerEntry(NamedTuple):
     code: str
-    """A function of the training codes, some sizes and a generator. It gives batches of codes."""
+    """A function of the training latents, batch sizes and a generator, which yields latents."""
     label: str
     replays: bool = False
-    """Whether it can give no more samples than there are training images."""
+    """Whether it reuses each training image's latent, and so gives at most one sample for each."""
 
 
-# Every run is sampled from N(0, I), and table 1 is of those samples. The others need an encoder.
+# Every run is sampled from the prior N(0, I), as in table 1. The other samplers need an encoder.
 PRIOR = "prior"
 SAMPLERS = {
     "gmm": SamplerEntry("rsvae.evaluation.mixture:fitted_mixture", "fitted mixture"),
@@ -119,12 +148,12 @@ SAMPLERS = {
 
 class ExtractorEntry(NamedTuple):
     code: str
-    """A module that is built from its weights' path, and maps colour images to vectors."""
+    """A torch module that takes the path of its weights, and maps RGB images to features."""
     label: str
     cpu_batch: int
-    """Small batches keep a large network's maps in the cache."""
+    """The batch size on a CPU. Small batches keep a large network's activations in the cache."""
     pretrained: str | None = None
-    """The name of its weights in an experiment. Without one, it is trained on each dataset."""
+    """The file name of its weights. If None, the network is trained on each dataset."""
 
 
 EXTRACTORS = {
@@ -134,28 +163,28 @@ EXTRACTORS = {
     "classifier": ExtractorEntry("rsvae.evaluation.classifier:Classifier", "classifier", 256),
     "dinov2": ExtractorEntry("rsvae.evaluation.dinov2:Dinov2", "DINOv2", 8, "dinov2"),
 }
-# How the SHA-256 of pytorch-fid's file of weights begins.
+# The first digits of the SHA-256 of pytorch-fid's Inception weights.
 OFFICIAL_INCEPTION = "6726825d"
 
 
 class Column(NamedTuple):
+    """One number that a score function returns."""
+
     name: str
     label: str
     better: str | None
-    """`lower` or `higher`. A standard error has none."""
-    on_inception: str | None = None
-    """FID and KID mean the 2015 Inception network, and no other."""
-    words: str = ""
-    """Where there is room for more than the label."""
+    """`lower` or `higher`, or None for a standard error."""
+    inception_name: str | None = None
+    """Its name with Inception features. FID and KID always mean that network."""
+    long_label: str = ""
 
 
 class ScoreEntry(NamedTuple):
     code: str
     """A function of the real and the generated features."""
     columns: list[Column]
-    """The numbers that it returns."""
     least_real: int = 0
-    """With fewer real images, it is left out."""
+    """The score is skipped if there are fewer real images than this."""
 
 
 SCORES = [
@@ -184,58 +213,60 @@ COLUMNS = {column.name: column for score in SCORES for column in score.columns}
 
 
 class Scoring(NamedTuple):
-    """One way to score a run: these features of those samples."""
+    """One way to score a run: a feature network, applied to one sampler's images."""
 
     extractor: str
     sampler: str = PRIOR
 
 
-def of_sampler(sampler: str, name: str) -> str:
-    """The name of a metric, or of a file, for that sampler."""
-    return name if sampler == PRIOR else f"{sampler}_{name}"
-
-
-def metric_name(extractor: str, score: str, sampler: str = PRIOR) -> str:
-    """A score's name in scores.csv."""
-    if extractor == "inception":
-        return of_sampler(sampler, COLUMNS[score].on_inception or score)
-    return of_sampler(sampler, f"{extractor}_{score}")
-
-
-def score_label(extractor: str, score: str = "fd") -> str:
-    """As in "FID" or "Classifier KD"."""
-    network, column = EXTRACTORS[extractor].label, COLUMNS[score]
-    if extractor == "inception":
-        return column.on_inception.upper() if column.on_inception else column.label
-    return f"{network[0].upper()}{network[1:]} {column.label}"
-
-
 class Metric(NamedTuple):
+    """One value of the column `metric` in scores.csv."""
+
     words: str
+    """Its name for a reader, as in "Fréchet distance (FID)"."""
     better: str | None
     extractor: str | None = None
     sampler: str = PRIOR
 
 
-def _metrics_of(sampler: str) -> dict[str, Metric]:
-    source = "" if sampler == PRIOR else f", {SAMPLERS[sampler].label}"
+def of_sampler(sampler: str, name: str) -> str:
+    """Prefix the name of a metric or a file with the sampler, unless that is the prior."""
+    return name if sampler == PRIOR else f"{sampler}_{name}"
+
+
+def metric_name(extractor: str, score: str, sampler: str = PRIOR) -> str:
+    """Return the name in scores.csv of `score`, a key of COLUMNS: "fid", or "gmm_dinov2_fd"."""
+    if extractor == "inception":
+        return of_sampler(sampler, COLUMNS[score].inception_name or score)
+    return of_sampler(sampler, f"{extractor}_{score}")
+
+
+def score_label(extractor: str, score: str = "fd") -> str:
+    """Return the short label of `score`, a key of COLUMNS: "FID", or "Classifier KD"."""
+    network, column = EXTRACTORS[extractor].label, COLUMNS[score]
+    if extractor == "inception":
+        return column.inception_name.upper() if column.inception_name else column.label
+    return f"{network[0].upper()}{network[1:]} {column.label}"
+
+
+def _sample_metrics(sampler: str) -> dict[str, Metric]:
+    suffix = "" if sampler == PRIOR else f", {SAMPLERS[sampler].label}"
     metrics = {}
     for (extractor, entry), column in product(EXTRACTORS.items(), COLUMNS.values()):
         network = entry.label
-        if extractor == "inception" and column.on_inception and column.better:
-            network = column.on_inception.upper()
-        words = f"{column.words or column.label} ({network}){source}"
-        metric = Metric(words, column.better, extractor, sampler)
+        if extractor == "inception" and column.inception_name and column.better:
+            network = column.inception_name.upper()
+        label = f"{column.long_label or column.label} ({network}){suffix}"
+        metric = Metric(label, column.better, extractor, sampler)
         metrics[metric_name(extractor, column.name, sampler)] = metric
-    # It is best at 0, so neither end wins.
-    memorisation = Metric(f"Memorisation{source}", None, None, sampler)
+    # Memorisation is best at 0 and can be negative, so neither lower nor higher is better.
+    memorisation = Metric(f"Memorisation{suffix}", None, None, sampler)
     return metrics | {of_sampler(sampler, "memorisation"): memorisation}
 
 
-# Every measure of scores.csv, by its name there.
 METRICS = {
-    **_metrics_of(PRIOR),
+    **_sample_metrics(PRIOR),
     "test_error": Metric("Reconstruction error", "lower"),
     "probe_accuracy": Metric("Linear probe accuracy", "higher"),
-    **{name: metric for sampler in SAMPLERS for name, metric in _metrics_of(sampler).items()},
+    **{name: metric for sampler in SAMPLERS for name, metric in _sample_metrics(sampler).items()},
 }

@@ -1,7 +1,7 @@
-"""The experiment's config: its keys, their checks, and the settings of each run. No torch."""
+"""The keys of config.yaml, their validation, and how they combine into each run's settings."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,59 +16,71 @@ from pydantic import (
     model_validator,
 )
 
-from rsvae.config import author, grids, user_functions, yaml_files
+from rsvae.config import grids, user_functions, yaml_files
 from rsvae.config.fields import (
-    LISTED,
+    AS_LIST,
     Colour,
     Label,
     Line,
     ModelName,
     Name,
+    OneOrMore,
     Seed,
-    Some,
     Strict,
-    T,
     at_most,
+    cached,
     one_of,
 )
 from rsvae.config.paths import REFERENCE
-from rsvae.config.registry import EXTRACTORS, METRICS, OBJECTIVES, PENALTIES, PRIOR, SAMPLERS
+from rsvae.config.registry import (
+    AUTHOR_FILES,
+    AUTHOR_SETTINGS,
+    EXTRACTORS,
+    METRICS,
+    OBJECTIVES,
+    PENALTIES,
+    PRIOR,
+    SAMPLERS,
+)
 from rsvae.config.settings import Recipe, Settings
 from rsvae.util.code_hashes import PACKAGE
 from rsvae.util.errors import InputError, one_line
 
-# What `rsvae init` copies.
+# The folder that `rsvae init` copies.
 TEMPLATE = PACKAGE / "template"
 SHIPPED = TEMPLATE / "config.yaml"
-# The row of real training images in the tables of scores.
+# The model name of the real-data baseline, which scores training images as if they were samples.
 REAL_IMAGES = "real_images"
+RESERVED_NAME = f"experiment: {REFERENCE} is reserved for the published results: use another name"
 
 Side = Annotated[int, Field(ge=16, le=128)]
 Features = Annotated[str, one_of(EXTRACTORS), Field(json_schema_extra={"enum": [*EXTRACTORS]})]
 Sampler = Annotated[
     str, one_of([PRIOR, *SAMPLERS]), Field(json_schema_extra={"enum": [PRIOR, *SAMPLERS]})
 ]
-Samples = Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "of features for each run")]
+Samples = Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "for each run's features")]
 Precision = Literal["float32", "bfloat16"]
 
 
 class Entry(Recipe):
+    """The keys that both a dataset's entry and a model's can set."""
+
     label: Label | None = None
     """The name in figures and tables."""
-    seeds: Some[Seed] | None = None
-    features: Some[Features] | None = None
-    samplers: Some[Sampler] | None = None
+    seeds: OneOrMore[Seed] | None = None
+    features: OneOrMore[Features] | None = None
+    samplers: OneOrMore[Sampler] | None = None
 
 
 class DataSettings(Strict):
-    """What decides a dataset's pixels."""
+    """The settings that determine a dataset's images."""
 
     source: str
     """mnist, fashion_mnist, cifar10, or a folder, an archive, an .npy or an .npz."""
     size: Side | tuple[Side, Side] | None = None
     """Resize and crop to this side, or to [height, width]."""
     white: PositiveFloat | None = None
-    """The stored value that means white, such as 4095 for 12 bits kept in 16."""
+    """The stored value that means white, such as 4095 for 12-bit images stored in 16 bits."""
     split_seed: Seed = 0
     holdout: NonNegativeInt = 0
     """If above 0, this many training images are set aside and replace the test images."""
@@ -76,7 +88,7 @@ class DataSettings(Strict):
 
 class DatasetEntry(Entry, DataSettings):
     stands_for: Literal["mnist", "fashion_mnist", "cifar10"] | None = None
-    """Takes that dataset's place in the figures, with no verdict against published values."""
+    """The paper's dataset that this one replaces in the figures. It gets no verdicts."""
     samples: Samples | None = None
     feature_precision: Precision | None = None
 
@@ -84,20 +96,20 @@ class DatasetEntry(Entry, DataSettings):
 class ModelEntry(Entry):
     base: ModelName | None = None
     """The model whose settings this one starts from."""
-    datasets: Some[Name] | None = None
+    datasets: OneOrMore[Name] | None = None
     """Train on these of the experiment's datasets only."""
     grid: grids.Grid | None = None
     """Values for some settings, as in {weight: [10, 100]}. Each combination is a model."""
     colour: Colour = None
-    """Of its curves: a CSS name, or "#0072b2"."""
+    """The colour of its curves: a CSS name, or "#0072b2"."""
 
 
 class Plot(Strict):
     """What the figure `grid` shows."""
 
-    scores: Some[Annotated[str, one_of(METRICS)]] | None = None
+    scores: OneOrMore[Annotated[str, one_of(METRICS)]] | None = None
     """Metrics of scores.csv. By default the Fréchet distance, the error and the probe."""
-    against: Some[str] | None = None
+    against: OneOrMore[str] | None = None
     """Settings, such as weight or penalty.s. By default the keys of the grids."""
 
 
@@ -106,43 +118,43 @@ class Config(Strict):
 
     experiment: Name
     title: Line | None = None
-    authors: Annotated[list[Line], LISTED] = Field(default_factory=list)
+    authors: Annotated[list[Line], AS_LIST] = Field(default_factory=list)
     reproduction: bool = True
     """Whether to make the original paper's figures and to test its claims."""
-    datasets: Some[Name]
-    seeds: Some[Seed]
+    datasets: OneOrMore[Name]
+    seeds: OneOrMore[Seed]
     epochs: PositiveInt
     samples: Samples
-    """Generated images for each score, and the most real ones that they are compared with."""
+    """The number of generated images for each score, and the maximum of real ones."""
     fewer_samples: dict[Annotated[str, one_of([*EXTRACTORS, *SAMPLERS])], Samples] = Field(
         default_factory=dict
     )
-    """The most for a feature network or a sampler, as in {dinov2: 2000}."""
-    samplers: Some[Sampler] = Field(default_factory=lambda: [PRIOR])
-    """Where the codes come from. `prior`, which is N(0, I), is scored in any case."""
-    features: Some[Features]
+    """A lower number of samples for a feature network or a sampler, as in {dinov2: 2000}."""
+    samplers: OneOrMore[Sampler] = Field(default_factory=lambda: [PRIOR])
+    """How latents are drawn. `prior`, which is N(0, I), is always scored."""
+    features: OneOrMore[Features]
     feature_precision: Precision = "float32"
     fid_weights: Path | None = None
     dinov2: str = "facebook/dinov2-small"
-    data_dirs: Annotated[list[Path], LISTED] = Field(default_factory=list)
+    data_dirs: Annotated[list[Path], AS_LIST] = Field(default_factory=list)
     device: Literal["auto", "any", "cuda", "cpu"] = "auto"
     """`auto` and `any` use CUDA when present; `auto` fails if Slurm's GPU cannot be found."""
     threads: PositiveInt = 1
     cuda_graphs: bool | Literal["auto"] = "auto"
-    """`auto` uses them where `rsvae check` has shown that they give the plain results."""
+    """`auto` uses CUDA graphs where `rsvae check` found that they match eager mode."""
     training: Recipe = Recipe()
     dataset_settings: dict[Name, DatasetEntry]
     model_settings: dict[ModelName, ModelEntry]
     # These two come after model_settings, whose grids their validator reads.
-    models: Some[ModelName]
+    models: OneOrMore[ModelName]
     sweep: list[ModelName] = Field(default_factory=list)
-    """The models of the figure `lambda_sweep`, as far as they are in `models`."""
+    """The models of the figure `lambda_sweep`. Any that are not in `models` are skipped."""
     plot: Plot = Plot()
 
     @field_validator("model_settings")
     @classmethod
-    def _add_grids_models(cls, entries: dict[str, ModelEntry]) -> dict[str, ModelEntry]:
-        """An entry that already has such a model's name can give it a label or a colour."""
+    def _add_grid_models(cls, entries: dict[str, ModelEntry]) -> dict[str, ModelEntry]:
+        """Add an entry for each grid point, keeping what the user has set under its name."""
         added = {}
         for name, point in _points(entries).items():
             own = entries.get(name, ModelEntry()).model_dump(exclude_unset=True)
@@ -158,13 +170,14 @@ class Config(Strict):
     @field_validator("models", "sweep")
     @classmethod
     def _replace_grids(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        """Replace the name of each entry that has a grid by the names of the grid's models."""
         points, models = _points(info.data.get("model_settings", {})), list[str]()
         for name in names:
             models += [model for model, point in points.items() if point.method == name] or [name]
         return [*dict.fromkeys(models)]
 
     @model_validator(mode="after")
-    def _names_are_defined(self) -> Self:
+    def _check_names(self) -> Self:
         wanted = [("datasets", self.datasets, "dataset"), ("models", self.models, "model")]
         wanted.append(("sweep", self.sweep, "model"))
         for name, entry in self.model_settings.items():
@@ -178,15 +191,13 @@ class Config(Strict):
                         f"{key}: {name} is not in {kind}_settings, which has {', '.join(defined)}"
                     )
         if REAL_IMAGES in self.model_settings:
-            raise ValueError(f"model_settings: {REAL_IMAGES} is the name of the tables' floor row")
+            raise ValueError(f"model_settings: {REAL_IMAGES} is reserved: use another name")
         if self.experiment != self.experiment.lower() == REFERENCE.name:
-            raise ValueError(f"experiment: {REFERENCE} is kept for the published results")
+            raise ValueError(RESERVED_NAME)
         if "epochs" in self.training.model_fields_set:
             raise ValueError("training.epochs: set `epochs` at the top level")
-        if any(
-            "weights" in one.model_fields_set
-            for one in (self.training, *self.dataset_settings.values())
-        ):
+        shared = self.training, *self.dataset_settings.values()
+        if any("weights" in layer.model_fields_set for layer in shared):
             raise ValueError("weights: set it in a model's entry")
         for model in self.models:
             for dataset in self.datasets:
@@ -194,7 +205,7 @@ class Config(Strict):
         return self
 
     @model_validator(mode="after")
-    def _plot_is_possible(self) -> Self:
+    def _check_plot(self) -> Self:
         entries = [*self.dataset_settings.values(), *self.model_settings.values()]
         features = {*self.features, *(name for entry in entries for name in entry.features or [])}
         samplers = {*self.samplers, *(name for entry in entries for name in entry.samplers or [])}
@@ -215,31 +226,55 @@ class Config(Strict):
 
     @property
     def is_published(self) -> bool:
-        """`experiment: reference` shows the published results, and trains nothing."""
+        """Whether this is `experiment: reference`, which redraws the published results."""
         return self.experiment == REFERENCE.name
 
-    @cached_property
+    def model_copy(self, **options: Any) -> Self:  # type: ignore[override]
+        """Copy the config as pydantic does, but without the results of `cached` methods."""
+        copy = super().model_copy(**options)
+        copy.__dict__.pop("_cache", None)
+        return copy
+
+    @property
+    @cached
     def points(self) -> dict[str, grids.Point]:
-        """The models that grids make."""
+        """The points of all grids, by model name."""
         return _points(self.model_settings)
 
     def point(self, model: str) -> grids.Point:
-        """A model outside the grids is a method of its own."""
+        """Return the model's grid point. A model outside the grids has one with no values."""
         return self.points.get(model, grids.Point(model, {}))
 
     def settings(self, dataset: str | None, model: str, **overrides: Any) -> Settings:
-        """`training`, overridden by the dataset, then by the model's bases, then by the model."""
+        """Return a model's training settings.
+
+        Each of these overrides the ones before it: `training`, the entry of `dataset` (unless that
+        is None), the entries of the model's bases, the entry of `model`, and `overrides`.
+        """
+        if not overrides:
+            return self._settings(dataset, model)
+        try:
+            return Settings(**yaml_files.merged(self._merged_entries(dataset, model), overrides))
+        except ValidationError as error:
+            raise one_line(error) from None
+
+    @cached
+    def _settings(self, dataset: str | None, model: str) -> Settings:
+        try:
+            return Settings(**self._merged_entries(dataset, model))
+        except ValidationError as error:
+            raise one_line(error, "model_settings", model) from None
+
+    @cached
+    def _merged_entries(self, dataset: str | None, model: str) -> dict[str, Any]:
         merged: dict[str, Any] = {"epochs": self.epochs}
         for layer in (self.training, *self._entries(dataset, model)):
             values = layer.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
             merged = yaml_files.merged(merged, values)
-        try:
-            return Settings(**yaml_files.merged(merged, overrides))
-        except ValidationError as error:
-            raise one_line(error, *([] if overrides else ["model_settings", model])) from None
+        return merged
 
     def require_effect(self, datasets: list[str], ignored: Iterable[str] = ()) -> None:
-        """Refuse a change under `training` that the entry of each of these datasets overrides."""
+        """Refuse a change under `training` that all `datasets` override, unless it is `ignored`."""
         for key, value in self.training:
             if key in ("penalty", *ignored) or value == getattr(Recipe(), key):
                 continue
@@ -249,43 +284,47 @@ class Config(Strict):
                 raise InputError(f"training.{key} has no effect here: change {places}")
 
     def seeds_of(self, dataset: str, model: str) -> list[int]:
-        """The seeds of a cell of the tables; none if the model is not trained on that dataset."""
+        """Return the model's seeds on the dataset. There are none if it does not run there."""
         if dataset not in self.datasets or model not in self.models:
             return []
         if dataset not in (self.model_settings[model].datasets or self.datasets):
             return []
-        if self._nearest(dataset, model, "weights", "trained") == "author":
-            as_published = self.data(dataset) == DataSettings(source=self.data(dataset).source)
-            fits = author.has_weights(self.data(dataset).source, self.settings(dataset, model))
-            return [0] if as_published and fits else []
-        return self._nearest(dataset, model, "seeds", self.seeds)
+        if (settings := self.settings(dataset, model)).weights == "author":
+            data = self.data(dataset)
+            same_data = data.source in AUTHOR_FILES and data == DataSettings(source=data.source)
+            authors = Settings.model_validate(AUTHOR_SETTINGS | {"weights": "author"})
+            return [0] if same_data and settings == authors else []
+        return [*self._list_setting(dataset, model, "seeds")]
 
     def features_of(self, dataset: str, model: str) -> list[str]:
-        return self._nearest(dataset, model, "features", self.features)
+        return [*self._list_setting(dataset, model, "features")]
 
     def samplers_of(self, dataset: str, model: str) -> list[str]:
-        return [*dict.fromkeys([PRIOR, *self._nearest(dataset, model, "samplers", self.samplers)])]
+        return [*dict.fromkeys([PRIOR, *self._list_setting(dataset, model, "samplers")])]
 
     def samples_of(self, dataset: str, *through: str) -> int:
-        """How many are drawn or, with a feature network and a sampler, how many are scored."""
-        whole = self.dataset_settings[dataset].samples or self.samples
-        return min([whole, *(self.fewer_samples.get(name, whole) for name in through)])
+        """Return the number of samples, limited by `fewer_samples` for each name in `through`."""
+        count = self.dataset_settings[dataset].samples or self.samples
+        return min([count, *(self.fewer_samples.get(name, count) for name in through)])
 
     def precision_of(self, dataset: str) -> str:
+        """Return the precision in which the dataset's features are computed."""
         return self.dataset_settings[dataset].feature_precision or self.feature_precision
 
     def data(self, dataset: str) -> DataSettings:
         entry = self.dataset_settings[dataset]
         return DataSettings(**entry.model_dump(include=set(DataSettings.model_fields)))
 
-    def _nearest(self, dataset: str, model: str, key: str, default: T) -> T:
-        """The value of the last entry that sets the key."""
-        entries = (e for e in reversed(self._entries(dataset, model)) if key in e.model_fields_set)
-        return next(filter(None, (getattr(entry, key) for entry in entries)), default)
+    @cached
+    def _list_setting(self, dataset: str, model: str, key: str) -> list[Any]:
+        """Return `key` from the last entry that sets it, or else from the top level."""
+        layers = [*reversed(self._entries(dataset, model)), self]
+        return next(values for layer in layers if (values := getattr(layer, key)))
 
     def _entries(self, dataset: str | None, model: str) -> list[Entry]:
+        """Return the entries of the dataset, the model's bases and the model, in that order."""
         if model not in self.model_settings:
-            raise InputError(f"no model {model!r}: there are {', '.join(self.model_settings)}")
+            raise InputError(f"no model {model!r}: choose from {', '.join(self.model_settings)}")
         lineage = [model]
         while base := self.model_settings[lineage[0]].base:
             if base in lineage:
@@ -300,6 +339,7 @@ def _points(entries: Mapping[str, ModelEntry]) -> dict[str, grids.Point]:
 
 
 def parse(values: Mapping[str, Any]) -> Config:
+    """Validate a config's values, or raise an InputError that names each bad key."""
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -307,20 +347,20 @@ def parse(values: Mapping[str, Any]) -> Config:
 
 
 def load(*overrides: Path, base: Path = SHIPPED, texts: Iterable[str] = ()) -> Config:
-    """A config.yaml, with other files and then KEY=VALUE texts merged into it."""
+    """Read the config file `base`, and merge in the files `overrides`, then KEY=VALUE `texts`."""
     layers = [*map(yaml_files.read, (base, *overrides)), yaml_files.assignments(texts)]
     return parse(reduce(yaml_files.merged, layers))
 
 
 def in_use() -> Path:
-    """The config.yaml of the working copy that this is run in, or else the package's."""
+    """Return ./config.yaml if this folder is an rsvae project, or else the package's config."""
     snakefile, config = Path("Snakefile"), Path("config.yaml")
     ours = snakefile.is_file() and b"rsvae" in snakefile.read_bytes()
     return config if ours and config.is_file() else SHIPPED
 
 
 def json_schema() -> dict[str, Any]:
-    """For editors. No key is required, since a preset is merged into the full config."""
+    """Return the JSON schema for editors. It requires no key, since presets are partial configs."""
     whole = Config.model_json_schema()
     for part in (whole, *filter(lambda one: "properties" in one, whole["$defs"].values())):
         part.pop("required", None)
@@ -337,7 +377,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def check_user_functions(settings: Settings) -> None:
-    """Each must be in its file, and take its options."""
+    """Raise an InputError unless each of the user's functions exists and accepts its options."""
     for part in settings.user_functions:
         arguments = 1 if part is settings.penalty else 2
         user_functions.check(part.name, arguments, part.options)

@@ -1,4 +1,4 @@
-"""Everything that decides what a training run learns. Imports no torch."""
+"""The settings of a training run: everything that affects the weights that it learns."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -25,18 +25,17 @@ from rsvae.config.registry import (
     ObjectiveEntry,
     PenaltyEntry,
 )
+from rsvae.config.user_functions import unknown_options
 from rsvae.config.yaml_files import with_numbers
 from rsvae.util.fingerprints import flat
 from rsvae.util.loading import USER_FUNCTION
 from rsvae.util.sizes import Shape, is_like_mnist
 
-LatentDim = Annotated[
-    int, Field(ge=2), at_most(2**14, 4 * 10_000, "for the codes of 10,000 images")
-]
+LatentDim = Annotated[int, Field(ge=2), at_most(2**14, 4 * 10_000, "for 10,000 latents")]
 
 
 class Part(Strict):
-    """A function by its name, which may stand alone. The other keys are its options."""
+    """A function that the config chooses, as NAME or as {name: NAME, OPTION: VALUE}."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, JsonValue]
@@ -53,17 +52,18 @@ class Part(Strict):
 
     @property
     def is_users(self) -> bool:
+        """Whether the name is a user's FILE.py:FUNCTION."""
         return bool(USER_FUNCTION.fullmatch(self.name))
 
     def completed(self) -> Self:
-        """With its options checked. Those of a user's function are checked against its file."""
+        """Check a built-in function's options, and return the part with their defaults added."""
         if self.options and not self.is_users:
-            raise ValueError(f"{self.name} takes no {', '.join(sorted(self.options))}")
+            raise ValueError(unknown_options(self.name, self.options, []))
         return self
 
 
 class PlainPart(Part):
-    """Without options it is written as its name, as in the records of every release."""
+    """A part that is serialised as its name alone if it has no options, as run.json stores it."""
 
     @model_serializer(mode="wrap")
     def _name_alone(self, dump: SerializerFunctionWrapHandler) -> Any:
@@ -77,13 +77,13 @@ class Network(PlainPart):
 
 
 class Cost(PlainPart):
-    """The cost of a reconstruction. The other keys are its options."""
+    """The reconstruction loss. The other keys are its options."""
 
     name: Annotated[str, one_of(COSTS, or_function=True)] = "squared"
 
 
 class Penalty(Part):
-    """What pulls the codes toward N(0, I). The other keys are its options."""
+    """The distance between the latents and N(0, I). The other keys are its options."""
 
     name: Annotated[str, one_of(PENALTIES, or_function=True)] = "energy"
 
@@ -92,24 +92,25 @@ class Penalty(Part):
         return PENALTIES.get(self.name, PenaltyEntry(self.name))
 
     def completed(self) -> "Penalty":
-        """With its options checked, and the missing ones at their defaults."""
         if self.is_users:
             return self
-        if unused := self.options.keys() - self.entry.options.model_fields.keys():
-            raise ValueError(f"{self.name} takes no {', '.join(sorted(unused))}")
+        accepted = self.entry.options.model_fields
+        if unknown := self.options.keys() - accepted.keys():
+            raise ValueError(unknown_options(self.name, unknown, accepted))
         return Penalty(name=self.name, **self.entry.options(**self.options).model_dump())
 
 
 class Architecture(Strict):
-    """What is needed, beside the images' shape, to rebuild a model from its weights."""
+    """The settings that, with the image shape, rebuild a model from its weights."""
 
     network: Network = Network()
     """`auto` is `dense` for grey images of up to 32 × 32 pixels, and `conv` for the others."""
     latent_dim: LatentDim | None = None
-    """By default 8 where `auto` is `dense`, and 64 elsewhere."""
+    """By default 8 for grey images of up to 32 × 32 pixels, and 64 for the others."""
     encoder: Literal["deterministic", "gaussian", "implicit", "none"] = "deterministic"
 
     def network_code(self, shape: Shape) -> str:
+        """Return the import path of the network for images of shape (channels, height, width)."""
         if self.network.name == "auto":
             return NETWORKS["dense" if is_like_mnist(shape) else "conv"]
         return NETWORKS.get(self.network.name, self.network.name)
@@ -120,7 +121,7 @@ class Recipe(Architecture):
 
     objective: Annotated[str, one_of(OBJECTIVES)] = "transport"
     cost: Cost = Cost()
-    """Per image. `bernoulli` and `gaussian` are negative log-likelihoods."""
+    """The reconstruction loss of an image. `bernoulli` and `gaussian` are −log likelihoods."""
     cost_weight: NonNegativeFloat = 1.0
     decoder_variance: PositiveFloat = 0.5
     """σ² of the `gaussian` cost."""
@@ -128,30 +129,30 @@ class Recipe(Architecture):
     weight: NonNegativeFloat = 100.0
     """λ: the weight of the latent term or, for `wgan`, of the gradient penalty."""
     image_penalty: Annotated[str, one_of(["none", *IMAGE_PENALTIES])] = "none"
-    """A third term, between images decoded from N(0, I) and real ones."""
+    """A third loss term, which compares images decoded from N(0, I) with real ones."""
     image_weight: PositiveFloat = 30.0
     image_ramp: PositiveInt = 1
-    """The epochs over which that term rises to its full weight."""
+    """The number of epochs over which the image penalty rises to its full weight."""
     critic_width: int = Field(16, ge=1, le=512)
-    """The channels of the first layer of the critic of images."""
+    """The number of channels in the first layer of the image critic."""
     critic_norm: Literal["none", "spectral"] = "none"
-    """`spectral` holds the norm of each of its layers at 1."""
+    """`spectral` applies spectral normalisation to each layer of the image critic."""
     patch_weight: NonNegativeFloat = 0.0
-    """Beside that critic, the weight of the patches' distance."""
+    """The weight of the `patches` penalty when it is added to `image_penalty: critic`."""
     batch_size: int = Field(469, ge=2)
     learning_rate: PositiveFloat = 1e-3
     beta1: Fraction = 0.9
     beta2: Fraction = 0.999
     schedule: Literal["constant", "cosine"] = "constant"
     average: Fraction = 0.0
-    """If above 0, the decay per step of a moving average of the weights, which is what is kept."""
+    """If above 0, the run saves a moving average (EMA) of the weights with this decay per step."""
     critic_learning_rate: PositiveFloat = 5e-4
     critic_steps: PositiveInt = 1
-    """Batches on which the critic learns, for each on which the model does."""
+    """The number of critic updates for each update of the model."""
     precision: Literal["float32", "bfloat16"] = "float32"
     epochs: PositiveInt = 500
     weights: Literal["trained", "author"] = "trained"
-    """`author` trains nothing, and takes those that the paper's author published."""
+    """`author` loads the weights that the paper's author published, instead of training."""
 
 
 class Settings(Recipe):
@@ -165,38 +166,43 @@ class Settings(Recipe):
         return part.completed()
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_combination(self) -> Self:
         objective = OBJECTIVES[self.objective]
         if self.encoder not in objective.encoders:
             encoders = " or ".join(objective.encoders)
-            raise ValueError(f"objective {self.objective} needs encoder: {encoders}")
+            raise ValueError(
+                f"objective {self.objective} needs encoder: {encoders}, got {self.encoder}"
+            )
         if not objective.has_penalty and self.penalty != Penalty().completed():
-            raise ValueError(f"objective {self.objective} takes no penalty")
+            raise ValueError(
+                f"objective {self.objective} uses no penalty: remove {self.penalty.name}"
+            )
         if objective.has_penalty and not (self.weight or self.cost_weight):
-            raise ValueError("weight and cost_weight are both 0, which leaves nothing to learn")
+            raise ValueError("weight and cost_weight are both 0: set one of them above 0")
         if self.image_penalty != "none" and (
             self.objective != "transport" or self.penalty.entry.has_critic
         ):
             raise ValueError(
-                "image_penalty needs objective: transport, and a penalty with no critic"
+                "image_penalty needs objective: transport and a penalty with no critic, "
+                f"got {self.objective} and {self.penalty.name}"
             )
         if self.patch_weight and self.image_penalty != "critic":
-            raise ValueError("patch_weight needs image_penalty: critic")
+            raise ValueError(f"patch_weight needs image_penalty: critic, got {self.image_penalty}")
         if self.critic_steps > 1 and not self.has_critic:
-            raise ValueError("critic_steps needs a model with a critic")
+            raise ValueError(f"critic_steps must be 1 without a critic, got {self.critic_steps}")
         return self
 
     @property
     def has_critic(self) -> bool:
-        return self._trained_by.has_critic
+        return self._objective_entry.has_critic
 
     @property
     def objective_code(self) -> str:
-        return self._trained_by.code
+        return self._objective_entry.code
 
     @property
-    def _trained_by(self) -> ObjectiveEntry | PenaltyEntry:
-        """The entry whose code is the class of the whole objective."""
+    def _objective_entry(self) -> ObjectiveEntry | PenaltyEntry:
+        """The registry entry of the objective's class, which some penalties replace."""
         if self.penalty.entry.has_critic:
             return self.penalty.entry
         return IMAGE_PENALTIES.get(self.image_penalty) or OBJECTIVES[self.objective]
@@ -224,7 +230,7 @@ class Settings(Recipe):
         return parts
 
     def defaults(self) -> dict[str, Any]:
-        """By dotted name, with those of this run's penalty."""
+        """Return the default of every setting and of this penalty's options, by dotted name."""
         penalty = Penalty(name=self.penalty.name).completed()
         return flat(Settings().model_dump() | {"penalty": penalty.options})
 
@@ -233,7 +239,7 @@ class Settings(Recipe):
         return [part for part in (self.network, self.cost, self.penalty) if part.is_users]
 
     def in_effect(self) -> dict[str, Any]:
-        """For a reader: by dotted name, without the seed and what this objective ignores."""
+        """Return the settings that affect this run, by dotted name and without the seed."""
         objective, ignored = OBJECTIVES[self.objective], {"seed"}
         for keys, is_used in (
             (["penalty"], objective.has_penalty),

@@ -1,4 +1,4 @@
-"""Checks of a user's functions, made from their source. No file is run."""
+"""Checks a user's function against its source code, without running the file."""
 
 import ast
 import symtable
@@ -10,9 +10,15 @@ from rsvae.util.errors import InputError
 
 
 def check(reference: str, arguments: int, options: Collection[str] = ()) -> None:
-    """FILE.py:NAME must exist, and take that many arguments by position and then the options."""
-    place, _, name = reference.rpartition(":")
-    file = Path(place).expanduser()
+    """Raise an InputError unless the function exists and accepts the options.
+
+    Args:
+        reference: The function, as FILE.py:NAME.
+        arguments: How many positional arguments rsvae passes before the options.
+        options: The names of the keyword arguments that the config sets.
+    """
+    path, _, name = reference.rpartition(":")
+    file = Path(path).expanduser()
     try:
         source = decode_source(file.read_bytes())
         symbols = symtable.symtable(source, str(file), "exec")
@@ -22,9 +28,15 @@ def check(reference: str, arguments: int, options: Collection[str] = ()) -> None
         raise InputError(f"{file} defines no function {name}")
     functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
     function = {node.name: node for node in functions}.get(name)
-    # What an import, an assignment or a decorator gives is known only once the file has run.
+    # The signature of an imported, assigned or decorated function is unknown until the file runs.
     if function and not function.decorator_list:
         _check_options(reference, function.args, arguments, options)
+
+
+def unknown_options(name: str, unknown: Collection[str], accepted: Collection[str]) -> str:
+    """Return the message for `unknown` options that were given to the function `name`."""
+    remedy = f"its options are {', '.join(accepted)}" if accepted else "it takes no options"
+    return f"{name} has no option {', '.join(sorted(unknown))}: {remedy}"
 
 
 def _check_options(
@@ -32,11 +44,11 @@ def _check_options(
 ) -> None:
     positional = [one.arg for one in (*signature.posonlyargs, *signature.args)]
     keywords = dict(zip((a.arg for a in signature.kwonlyargs), signature.kw_defaults, strict=True))
-    taken = [*positional[arguments:], *keywords]
-    if not signature.kwarg and (unknown := [name for name in options if name not in taken]):
-        known = f"its options are {', '.join(taken)}" if taken else "it has no options"
-        raise InputError(f"{reference} takes no {', '.join(unknown)}: {known}")
+    accepted = [*positional[arguments:], *keywords]
+    unknown = [name for name in options if name not in accepted]
+    if unknown and not signature.kwarg:
+        raise InputError(unknown_options(reference, unknown, accepted))
     required = positional[arguments : len(positional) - len(signature.defaults)]
     required += [name for name, default in keywords.items() if default is None]
     if missing := [name for name in required if name not in options]:
-        raise InputError(f"{reference} needs a value for {', '.join(missing)}")
+        raise InputError(f"{reference} needs a value for {', '.join(missing)}: set it as an option")
