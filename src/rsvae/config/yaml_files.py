@@ -43,10 +43,14 @@ _Loader.add_constructor("!numeral", lambda loader, node: Numeral(node.value))
 
 def read(path: Path) -> dict[str, Any]:
     """Return the mapping in a YAML file, or raise an InputError that names the file."""
+    source = path.read_bytes()
     try:
-        content = _parse(path.read_bytes())
+        content = _parse(source)
     except (yaml.YAMLError, InputError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+        message = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        if "\N{NO-BREAK SPACE}".encode() in source:  # It is invisible, and comes with pasted text.
+            message += " The file holds no-break spaces: replace them with ordinary ones"
+        raise InputError(f"{path}: {message}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold `key: value` lines")
     return content
