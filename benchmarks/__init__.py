@@ -1,4 +1,4 @@
-"""Speed and memory, each beside a peer in the same run: `make benchmark`."""
+"""Speed and memory benchmarks, each with a peer timed in the same run: `make benchmark`."""
 
 import os
 

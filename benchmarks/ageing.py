@@ -1,9 +1,9 @@
-"""Trained models of each kind against fresh ones, since subnormal floats can slow the former."""
+"""Times trained models against fresh ones, because subnormal floats can slow down long runs."""
 
 import math
 from functools import partial
 
-from benchmarks.timing import Work, race, report_ratio
+from benchmarks.timing import Work, report_ratio, time_in_turns
 from benchmarks.training import training_of
 
 # Adam's first moment for a dead unit is subnormal after some 800 steps.
@@ -20,8 +20,8 @@ def after(steps: int, name: str) -> Work:
 
 def run() -> None:
     for name in ("rs", "wae_gan", "vae", "avb", "gan", "wgan"):
-        rivals = partial(after, STEPS, name), partial(after, 1, name)
-        (trained, _), (fresh, _) = race(*rivals, rounds=7)
+        set_ups = partial(after, STEPS, name), partial(after, 1, name)
+        (trained, _), (fresh, _) = time_in_turns(*set_ups, rounds=7)
         report_ratio(
             f"`{name}` after {STEPS} steps, {TIMED_IMAGES} images", trained, "fresh", fresh
         )

@@ -1,4 +1,4 @@
-"""This checkout, and another to compare it with. They need only share the commands' names."""
+"""Runs commands in this checkout and, with `--against`, in another one for comparison."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from benchmarks.timing import duration, report
 HERE = Path(__file__).parents[1]
 AGAINST = "RSVAE_BENCHMARK_AGAINST"
 Command = Sequence[str | Path]
-# A child's peak memory starts at its parent's, so a small process stands between.
+# A child's peak memory starts at its parent's, so a small process starts and measures the job.
 METER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
@@ -39,13 +39,13 @@ def checkouts() -> list[Path]:
 
 
 def import_from(checkout: Path) -> None:
-    """Make `import rsvae` find that checkout's, in a process that has not imported it yet."""
+    """Makes `import rsvae` use that checkout. The process must not have imported rsvae yet."""
     assert "rsvae" not in sys.modules
     sys.path.insert(0, str(checkout / "src"))
 
 
 def measure(command: Command, folder: Path, checkout: Path = HERE, threads: int = 1) -> Cost:
-    """Run `python -m COMMAND` in a folder."""
+    """Runs `python -m COMMAND` in a folder, and returns its time and peak memory."""
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": str(checkout / "src")}
     metered = [sys.executable, "-c", METER, sys.executable, "-m", *map(str, command)]
     job = subprocess.run(metered, cwd=folder, env=env, stdout=subprocess.PIPE)
@@ -55,7 +55,7 @@ def measure(command: Command, folder: Path, checkout: Path = HERE, threads: int 
 
 
 def report_each(work: str, results: Sequence[float] | Sequence[Cost]) -> None:
-    """A row from the seconds or the cost in each checkout."""
+    """Prints a row with the seconds or the cost in each checkout."""
     cells = [str(each) if isinstance(each, Cost) else duration(each) for each in results]
     if len(results) == 1:
         report(work, cells[0], "", "", "")

@@ -25,7 +25,7 @@ def run() -> None:
 
 
 def _commands(inputs: Path) -> Iterator[tuple[str, list[str | Path]]]:
-    """Each command's name and arguments, once its input is written."""
+    """Writes each command's input, and yields the command's label and arguments."""
 
     def saved(name: str, images: np.ndarray) -> Path:
         np.save(inputs / f"{name}.npy", images)
@@ -39,12 +39,12 @@ def _commands(inputs: Path) -> Iterator[tuple[str, list[str | Path]]]:
         array = saved("digits", digits[:count])
         yield f"`train`, 5 epochs, {images}", ["train", "--data", array, "--epochs=5", "--out", run]
         yield f"`sample`, {images}", ["sample", run, f"--count={count}", f"--out={run}.npy"]
-        yield f"`encode`, {images}", ["encode", run, array, "--out=codes.npy"]
+        yield f"`encode`, {images}", ["encode", run, array, "--out=latents.npy"]
 
         folder = Path(tempfile.mkdtemp(dir=inputs))
         for number, digit in enumerate(digits[:count]):
             Image.fromarray(digit[0]).save(folder / f"{number}.jpg")
-        yield f"`encode`, a folder of {count:,} JPEGs", ["encode", run, folder, "--out=codes.npy"]
+        yield f"`encode`, a folder of {count:,} JPEGs", ["encode", run, folder, "--out=latents.npy"]
 
         scored = min(count, MAX_SCORED)
         sets = saved("real", digits[:scored]), saved("generated", digits[-scored:])

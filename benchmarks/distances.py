@@ -1,4 +1,4 @@
-"""Value plus gradient, as in a user's own loop: the process is not set up in any way."""
+"""Times each distance with its gradient, without `runtime.prepare`, as in a user's own loop."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.peers import DEVICE
-from benchmarks.timing import Work, race, report_ratio
+from benchmarks.timing import Work, report_ratio, time_in_turns
 from rsvae.distances import RadonSobolevLoss, radon_sobolev, sigreg, sliced_wasserstein
 
 Distance = Callable[[Tensor], Tensor]
@@ -55,8 +55,8 @@ def with_gradient(distance: Distance, shape: tuple[int, ...]) -> Work:
 
 
 def seconds(shape: tuple[int, ...], *distances: Distance, repeats: int) -> list[float]:
-    rivals = (partial(with_gradient, distance, shape) for distance in distances)
-    return [time for time, _ in race(*rivals, rounds=7, repeats=repeats)]
+    set_ups = (partial(with_gradient, distance, shape) for distance in distances)
+    return [time for time, _ in time_in_turns(*set_ups, rounds=7, repeats=repeats)]
 
 
 def label(work: str, shape: tuple[int, ...]) -> str:

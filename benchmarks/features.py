@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import peers
-from benchmarks.timing import Work, race, report, report_ratio
+from benchmarks.timing import Work, report, report_ratio, time_in_turns
 from rsvae.evaluation.extraction import Extractor
 from rsvae.evaluation.weights import locate
 from rsvae.metrics import frechet_distance
@@ -24,7 +24,7 @@ def weights() -> Path:
 
 
 def accumulating(extract: Any, count: int) -> Work:
-    """Each call takes the next test images, and returns the features of all so far."""
+    """Returns work that processes the next `count` test images, and gives all features so far."""
     batches, done = iter(peers.mnist("test").split(count)), []
 
     def work() -> Any:
@@ -56,7 +56,9 @@ def pytorch_fid_features(count: int = IMAGES) -> Work:
 
 def run() -> None:
     own = (partial(our_features, precision) for precision in ("float32", "bfloat16"))
-    (ours, a), (in_bfloat16, c), (peer, b) = race(*own, pytorch_fid_features, rounds=ROUNDS)
+    (ours, a), (in_bfloat16, c), (peer, b) = time_in_turns(
+        *own, pytorch_fid_features, rounds=ROUNDS
+    )
     report_ratio(f"Inception features of {IMAGES} images", ours, "pytorch-fid", peer)
     gap = np.linalg.norm(a - b, axis=1) / np.linalg.norm(b, axis=1)
     report(f"Features of {len(a)} test images", "", "pytorch-fid", "", f"within {gap.max():.0e}")

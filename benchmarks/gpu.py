@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from benchmarks import distances, features, peers
-from benchmarks.timing import Work, race, report, report_ratio
+from benchmarks.timing import Work, report, report_ratio, time_in_turns
 from benchmarks.training import CIFAR_BATCHES, our_epoch
 from rsvae.distances import radon_sobolev
 
@@ -15,8 +15,8 @@ IMAGES, POINTS = 1024, (16384, 64)
 graphed = partial(our_epoch, cuda_graphs=True)
 inception = partial(features.our_features, count=IMAGES)
 
-# Each peer with its set-up, and with the work of ours that is set beside it.
-RIVALS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
+# For each peer: its set-up, and the rsvae benchmarks that are compared with it.
+COMPARISONS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
     "the usual loop": (
         peers.usual_mnist_epoch,
         {
@@ -51,7 +51,7 @@ RIVALS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
 
 
 def warmed(set_up: SetUp) -> Work:
-    """The first call loads kernels and captures graphs."""
+    """Returns the work after one call, which loads kernels and captures graphs."""
     work = set_up()
     work()
     torch.cuda.synchronize()
@@ -63,10 +63,10 @@ def run() -> None:
         report("The GPU's figures", "", "", "", "need a GPU")
         return
     set_ups: dict[str, SetUp] = {}
-    for peer, (theirs, ours) in RIVALS.items():
+    for peer, (theirs, ours) in COMPARISONS.items():
         set_ups |= {peer: theirs} | ours
-    results = race(*(partial(warmed, set_up) for set_up in set_ups.values()), rounds=2)
+    results = time_in_turns(*(partial(warmed, set_up) for set_up in set_ups.values()), rounds=2)
     seconds = {name: time for name, (time, _) in zip(set_ups, results, strict=True)}
-    for peer, (_, ours) in RIVALS.items():
+    for peer, (_, ours) in COMPARISONS.items():
         for work in ours:
             report_ratio(work, seconds[work], peer, seconds[peer])

@@ -1,4 +1,4 @@
-"""Work that `race` does with the code of any checkout. So rsvae is imported late."""
+"""Benchmarks that can run in any checkout, and so import rsvae only after choosing one."""
 
 import csv
 import io
@@ -15,9 +15,9 @@ from benchmarks.timing import Work, clock
 
 
 def epochs(checkout: Path, trainings: list[tuple[str, ...]]) -> Work:
-    """Each call runs `rsvae train` with the next options.
+    """Returns work that runs `rsvae train` with the next options of `trainings` at each call.
 
-    Returns, for all options so far, the seconds of an epoch after the first, from `trace.csv`.
+    The work gives the seconds per epoch for all options so far, without the first epoch.
     """
     import_from(checkout)
     from rsvae.cli import app
@@ -40,7 +40,7 @@ def epochs(checkout: Path, trainings: list[tuple[str, ...]]) -> Work:
 
 
 def feature_sets(count: int, dim: int) -> list[torch.Tensor]:
-    """Two overlapping sets that, like a network's features, are correlated and not negative."""
+    """Returns two overlapping sets of correlated, non-negative features, like a network's."""
     torch.manual_seed(0)
     mixing = torch.randn(64, dim) / 8
     return [
@@ -50,7 +50,7 @@ def feature_sets(count: int, dim: int) -> list[torch.Tensor]:
 
 
 def all_scores(checkout: Path, count: int, dim: int) -> Work:
-    """Those that every release has."""
+    """Returns work that computes FD, KD, precision and recall."""
     import_from(checkout)
     from rsvae.metrics import frechet_distance, kernel_distance, precision_recall
 

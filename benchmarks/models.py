@@ -10,11 +10,11 @@ import torch
 
 from benchmarks import in_checkout, peers
 from benchmarks.checkouts import checkouts, report_each
-from benchmarks.timing import race
+from benchmarks.timing import time_in_turns
 from rsvae.config import schema, yaml_files
 
 ROUNDS = 3
-# Ten of the protocol's batches.
+# Ten batches of the paper's size.
 DIGITS = 4690
 # The shape of an image, the size of a batch, and the number of batches.
 SHAPES = [((1, 20, 20), 64, 40), ((3, 32, 32), 391, 3), ((3, 64, 64), 100, 3)]
@@ -40,7 +40,7 @@ def run() -> None:
             noise = torch.randint(256, (batches * batch, *shape), dtype=torch.uint8)
             options[name] = data(str(len(options)), noise), f"--set=batch_size={batch}"
         trainings = [*options.values()] * ROUNDS
-        rivals = (partial(in_checkout.epochs, checkout, trainings) for checkout in checkouts())
-        results = race(*rivals, rounds=len(trainings))
+        set_ups = (partial(in_checkout.epochs, checkout, trainings) for checkout in checkouts())
+        results = time_in_turns(*set_ups, rounds=len(trainings))
     for name, chosen in options.items():
         report_each(name, [statistics.median(seconds[chosen]) for _, seconds in results])

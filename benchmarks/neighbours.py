@@ -1,4 +1,4 @@
-"""The scores that look for neighbours, beside prdc and scikit-learn."""
+"""The scores based on nearest neighbours, beside prdc and scikit-learn."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from prdc import compute_prdc
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import in_checkout, peers
-from benchmarks.timing import Work, race, report_ratio
+from benchmarks.timing import Work, report_ratio, time_in_turns
 from rsvae.metrics import density_coverage
 from rsvae.metrics.memorisation import memorisation
 
@@ -19,7 +19,7 @@ def on_features(score: Callable[..., Any], count: int, dim: int) -> Work:
 
 
 def on_digits(score: Callable[..., Any], count: int) -> Work:
-    """Mirrored test images stand for samples."""
+    """Returns work that scores `count` mirrored test images, in place of generated samples."""
     test = peers.mnist("test").numpy()
     return partial(score, test[:count, ..., ::-1].copy(), peers.mnist().numpy(), test)
 
@@ -32,10 +32,10 @@ def nearest_by_scikit_learn(samples: Any, *sets: Any) -> list[Any]:
 def run() -> None:
     for count, dim, rounds in ((2000, 128, 3), (10_000, 2048, 1)):
         scores = density_coverage, partial(compute_prdc, nearest_k=5)
-        rivals = (partial(on_features, score, count, dim) for score in scores)
-        (ours, _), (peer, _) = race(*rivals, rounds=rounds)
+        set_ups = (partial(on_features, score, count, dim) for score in scores)
+        (ours, _), (peer, _) = time_in_turns(*set_ups, rounds=rounds)
         report_ratio(f"Density and coverage, {count:,}×{dim}", ours, "prdc", peer)
     for count in (500, 10_000):
-        rivals = (partial(on_digits, f, count) for f in (memorisation, nearest_by_scikit_learn))
-        (ours, _), (peer, _) = race(*rivals, rounds=1)
+        set_ups = (partial(on_digits, f, count) for f in (memorisation, nearest_by_scikit_learn))
+        (ours, _), (peer, _) = time_in_turns(*set_ups, rounds=1)
         report_ratio(f"Memorisation of {count:,} MNIST samples", ours, "scikit-learn", peer)

@@ -1,4 +1,4 @@
-"""Time rivals in turn, each in a process of its own, so that none sets up the other's."""
+"""Times competing implementations, each in its own process so that they share no settings."""
 
 import multiprocessing
 import statistics
@@ -14,10 +14,12 @@ Work = Callable[[], Any]
 _work: list[Work] = []
 
 
-def race(*set_ups: Callable[[], Work], rounds: int, repeats: int = 1) -> list[tuple[float, Any]]:
-    """The median seconds of each rival's work, and its last result.
+def time_in_turns(
+    *set_ups: Callable[[], Work], rounds: int, repeats: int = 1
+) -> list[tuple[float, Any]]:
+    """Returns the median seconds and the last result of the work that each set-up returns.
 
-    Rounds alternate between the rivals, because the speed of a shared machine drifts.
+    Rounds alternate between them, because the speed of a shared machine drifts.
     """
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
@@ -33,7 +35,7 @@ def race(*set_ups: Callable[[], Work], rounds: int, repeats: int = 1) -> list[tu
 
 
 def clock() -> Callable[[], float]:
-    """CPU time, which other jobs disturb less, if one thread does all the work."""
+    """Returns the CPU clock for one thread, as other jobs disturb it less, else the wall clock."""
     alone = torch.get_num_threads() == 1 and not torch.cuda.is_available()
     return time.process_time if alone else time.perf_counter
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 
 from benchmarks import peers
-from benchmarks.timing import Work, duration, race, report, report_ratio, seconds_of
+from benchmarks.timing import Work, duration, report, report_ratio, seconds_of, time_in_turns
 from rsvae.accel.matmul import product, suits_onednn
 from rsvae.config import schema
 from rsvae.training.loop import Training
@@ -36,16 +36,16 @@ def our_trace() -> Work:
     return training.measure
 
 
-def product_shapes() -> list[tuple[int, int, int]]:
-    """The rows, the inner side and the columns of each matrix product in an MNIST step."""
+def matmul_shapes() -> list[tuple[int, int, int]]:
+    """Returns (rows, inner size, columns) for each matmul in an MNIST step."""
     layers, batch = [*pairwise(MNIST_WIDTHS)], MNIST_BATCH
     forward = [(batch, inputs, outputs) for inputs, outputs in layers]
     for_inputs = [(batch, outputs, inputs) for inputs, outputs in layers[1:]]
     return forward + for_inputs + [(outputs, batch, inputs) for inputs, outputs in layers]
 
 
-def products_alone() -> Work:
-    """Returns the seconds of an epoch's products, each by its best library and layout."""
+def matmuls_alone() -> Work:
+    """Returns work that gives the seconds of an epoch's matmuls, each at its fastest."""
     runtime.prepare()
 
     def best(rows: int, inner: int, columns: int) -> float:
@@ -57,28 +57,28 @@ def products_alone() -> Work:
     totals = []
 
     def work() -> float:
-        totals.append(MNIST_BATCHES * sum(best(*shape) for shape in product_shapes()))
+        totals.append(MNIST_BATCHES * sum(best(*shape) for shape in matmul_shapes()))
         return statistics.median(totals)
 
     return work
 
 
 def run() -> None:
-    rivals = partial(our_epoch, "rs"), peers.usual_mnist_epoch, our_trace, products_alone
-    (ours, _), (usual, _), (trace, _), (_, alone) = race(*rivals, rounds=5)
+    set_ups = partial(our_epoch, "rs"), peers.usual_mnist_epoch, our_trace, matmuls_alone
+    (ours, _), (usual, _), (trace, _), (_, alone) = time_in_turns(*set_ups, rounds=5)
     report_ratio("MNIST epoch of `rs`", ours, "the usual loop", usual)
-    gigaflop = 2 * MNIST_BATCHES * sum(map(math.prod, product_shapes())) / 1e9
+    gigaflop = 2 * MNIST_BATCHES * sum(map(math.prod, matmul_shapes())) / 1e9
     rate, best = (f"{gigaflop / seconds:.0f} GFLOP/s" for seconds in (ours, alone))
-    report("The same epoch", rate, "its products alone", best, f"{alone / ours:.0%}")
+    report("The same epoch", rate, "its matmuls alone", best, f"{alone / ours:.0%}")
     share = f"{trace / (trace + 5 * ours):.1%} of a run"
     report("A trace", duration(trace), "five epochs", duration(5 * ours), share)
 
     for name in ("wae_mmd", "vae"):
-        (ours, _), (peer, _) = race(
+        (ours, _), (peer, _) = time_in_turns(
             partial(our_epoch, name), partial(peers.pythae_epoch, name), rounds=3
         )
         report_ratio(f"MNIST epoch of `{name}`", ours, "pythae", peer)
 
     plain = partial(peers.default_layout_epoch, 391 * CIFAR_BATCHES)
-    (ours, _), (peer, _) = race(partial(our_epoch, "rs", "cifar10"), plain, rounds=3)
+    (ours, _), (peer, _) = time_in_turns(partial(our_epoch, "rs", "cifar10"), plain, rounds=3)
     report_ratio(f"{CIFAR_BATCHES} of CIFAR-10's 128 batches", ours, "default layout", peer)

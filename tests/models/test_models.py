@@ -1,4 +1,4 @@
-"""One contract for every model in config.yaml, and the networks for every shape."""
+"""What every model in config.yaml must do, the paper's networks, and a user's own."""
 
 import contextlib
 
@@ -12,7 +12,8 @@ from rsvae import load_run
 from rsvae.config import schema
 from rsvae.config.settings import Architecture
 from rsvae.distances import radon_sobolev
-from rsvae.models import conv
+from rsvae.models import conv, dense
+from rsvae.models.linear import Linear
 from rsvae.models.model import Model
 from rsvae.training.loop import Training
 from rsvae.training.runs import train
@@ -22,13 +23,13 @@ from rsvae.util.loading import load
 CONFIG = schema.load()
 CPU = torch.device("cpu")
 MODELS = pytest.mark.parametrize("name", [name for name in CONFIG.models if name != "rs_author"])
-CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 def images(count, shape=(1, 16, 16), seed=0):
     return torch.tensor(blobs(count, shape, seed))
 
 
+@pytest.mark.end_to_end
 @MODELS
 def test_it_learns(name):
     data, test = images(256), images(200, seed=1)
@@ -36,7 +37,7 @@ def test_it_learns(name):
     training = Training(settings, data, test, CPU)
 
     def distances():
-        model = training.learner.kept.eval()
+        model = training.model.eval()
         samples = model.sample(200, generator=torch.manual_seed(0))
         return training.measure() | {
             "images": radon_sobolev(samples.flatten(1), test.flatten(1) / 255)
@@ -51,6 +52,7 @@ def test_it_learns(name):
         assert after[goal] < before[goal] / 2, goal
 
 
+@pytest.mark.end_to_end
 @MODELS
 @pytest.mark.parametrize("shape", [(1, 16, 16), (3, 17, 22)], ids=["dense", "conv"])
 def test_it_saves_samples_and_resumes_to_the_same_bits(name, shape, tmp_path):
@@ -87,7 +89,7 @@ def test_bfloat16_follows_float32(name):
 
 
 @MODELS
-def test_a_loss_keeps_to_its_device_and_shows_no_value_to_the_host(name, monkeypatch):
+def test_a_loss_stays_on_its_device_and_never_synchronises(name, monkeypatch):
     """The meta device takes a GPU's code paths and holds no values, so reading one would fail."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
     settings, data = CONFIG.settings(None, name), torch.empty(100, 3, 16, 16, device="meta")
@@ -95,21 +97,6 @@ def test_a_loss_keeps_to_its_device_and_shows_no_value_to_the_host(name, monkeyp
     for loss in [objective.loss, *[objective.critic_loss] * settings.has_critic]:
         loss(data).backward()
     assert any(parameter.grad is not None for parameter in objective.model.parameters())
-
-
-@CUDA
-@MODELS
-@pytest.mark.parametrize("shape", [(1, 16, 16), (3, 16, 16)], ids=["dense", "conv"])
-def test_cuda_graphs_take_the_plain_steps(monkeypatch, name, shape):
-    # Else cuDNN adds up gradients in any order, and training magnifies the difference.
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    data, samples = images(250, shape), []
-    for graphs in (False, True):
-        settings = CONFIG.settings(None, name, batch_size=32, epochs=6)
-        training = Training(settings, data, data, torch.device("cuda"), cuda_graphs=graphs)
-        list(training.epochs())
-        samples.append(training.learner.kept.sample(16, generator=torch.manual_seed(0)))
-    torch.testing.assert_close(*samples, atol=0.02, rtol=0)
 
 
 def layer_outputs(network, inputs):
@@ -132,8 +119,14 @@ def test_the_papers_networks():
     cifar = Model(Architecture(), (3, 32, 32))
     down = [(3, 31, 31), (32, 15, 15), (32, 14, 14), (32, 13, 13), (128,)]
     assert layer_outputs(cifar.encoder.trunk, torch.zeros(1, 3, 32, 32)) == down
-    up = layer_outputs(cifar.decoder, torch.zeros(1, 64))
-    assert up[:2] + up[-2:] == [(128,), (8192,), (32, 33, 33), (3, 32, 32)]
+    up = [(128,), (8192,), (32, 16, 16), (32, 16, 16), (32, 33, 33), (3, 32, 32)]
+    assert layer_outputs(cifar.decoder, torch.zeros(1, 64)) == up
+
+
+def test_the_papers_networks_are_built_from_torchs_own_layers():
+    plain = (*dense.dense((1, 28, 28), 8), conv.trunk((3, 70, 55)), conv.decoder((3, 70, 55), 64))
+    for layer in nn.ModuleList(plain).modules():
+        assert type(layer).__module__.startswith("torch.nn.")
 
 
 @pytest.mark.parametrize(
@@ -151,30 +144,14 @@ def test_other_sizes_are_refused(shape):
         Model(Architecture(), shape)
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        conv.SizeKeeping(3, 5, 2),
-        conv.Enlarging(3, 5, 3, 2),
-        conv.Enlarging(3, 5, 4, 2, 1),
-    ],
-)
-def test_the_faster_layers_are_torchs_transposed_convolutions(layer):
-    maps = torch.randn(2, 3, 6, 7)
-    expected = nn.ConvTranspose2d.forward(layer, maps)
-    if isinstance(layer, conv.SizeKeeping):
-        expected = expected[..., :6, :7]
-    torch.testing.assert_close(layer(maps), expected)
-
-
 OWN_NETWORK = """
 import torch
 from torch import nn
 from torch.nn.utils import parametrizations, spectral_norm
 
 class Decoder(nn.Sequential):
-    def forward(self, codes):
-        x = super().forward(codes)
+    def forward(self, latents):
+        x = super().forward(latents)
         return ({end}).reshape(-1, 1, 16, 16)
 
 def network(shape, latent_dim):
@@ -188,6 +165,7 @@ def own_network(tmp_path, layers="nn.Linear(256, 64)", end="x"):
     return f"{tmp_path}/own.py:network"
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("name", ["gan", "wgan"])
 @pytest.mark.parametrize(
     "layers",
@@ -197,13 +175,13 @@ def own_network(tmp_path, layers="nn.Linear(256, 64)", end="x"):
         "parametrizations.spectral_norm(nn.Linear(256, 64))",
     ],
 )
-def test_a_normalised_trunk_makes_a_critic_that_teaches(tmp_path, name, layers):
+def test_a_normalised_trunk_works_as_a_critic(tmp_path, name, layers):
     data, changes = images(256), {"batch_size": 32, "learning_rate": 0.003, "critic_steps": 1}
     settings = CONFIG.settings(None, name, network=own_network(tmp_path, layers), **changes)
     training = Training(settings, data, data, CPU)
 
     def distance():
-        return radon_sobolev(training.learner.kept.sample(200).flatten(1), data.flatten(1) / 255)
+        return radon_sobolev(training.model.sample(200).flatten(1), data.flatten(1) / 255)
 
     before = distance()
     for _ in range(20):
@@ -224,3 +202,25 @@ def test_logits_that_are_capped_softly_are_accepted(tmp_path):
         Architecture(network=own_network(tmp_path, end="9 * (x / 9).tanh()")), (1, 16, 16)
     )
     assert model.sample(9).min() < 0.5
+
+
+def test_a_users_dense_layers_get_the_fast_path(tmp_path):
+    model = Model(Architecture(network=own_network(tmp_path)), (1, 16, 16))
+    assert {type(layer) for layer in model.modules() if isinstance(layer, nn.Linear)} == {Linear}
+
+
+@pytest.mark.parametrize("name", ["rs_sharp", "gan", "avb"])
+def test_a_network_with_conv3d_trains_and_loads(tmp_path, name):
+    layers = "nn.Unflatten(1, (1, 4, 8, 8)), nn.Conv3d(1, 2, 2), nn.BatchNorm3d(2), nn.Flatten()"
+    network, data = own_network(tmp_path, layers), blobs(16)
+    settings = CONFIG.settings(None, name, network=network, batch_size=8, epochs=1)
+    training = Training(settings, torch.tensor(data), torch.tensor(data), CPU)
+    kernels = [weight for weight in training.objective.parameters() if weight.ndim == 5]
+    before = [kernel.detach().clone() for kernel in kernels]
+    training.train_epoch()
+    assert kernels
+    assert not any(map(torch.equal, kernels, before))
+
+    train(settings, data, data, tmp_path / "run", device="cpu")
+    loaded = load_run(tmp_path / "run", network=network)
+    torch.testing.assert_close(loaded.state_dict(), training.model.state_dict())

@@ -1,4 +1,4 @@
-"""The term between generated and real images. test_models.py tests that it learns and resumes."""
+"""The loss term that compares generated and real images. test_models.py trains with it."""
 
 import pytest
 import torch
@@ -14,7 +14,7 @@ from rsvae.util.loading import load
 CONFIG = schema.load()
 
 
-def test_patches_are_those_of_unfold_and_come_from_every_place():
+def test_patches_are_those_of_unfold_and_come_from_every_position():
     torch.manual_seed(0)
     images = torch.rand(2, 3, 5, 6)
     every = functional.unfold(images, 3).mT.unflatten(2, (3, 9)).mT.reshape(-1, 27)
@@ -23,7 +23,7 @@ def test_patches_are_those_of_unfold_and_come_from_every_place():
     assert same.sum(0).min() > 512 / len(every) / 3
 
 
-def test_the_distance_sees_blur_and_not_another_draw():
+def test_the_distance_is_large_for_blur_and_small_for_another_sample():
     torch.manual_seed(0)
     sharp = (torch.tensor(blobs(128)) > 100).float()
     blurred = functional.avg_pool2d(sharp[64:], 3, stride=1, padding=1)
@@ -35,8 +35,8 @@ def test_the_distance_sees_blur_and_not_another_draw():
 
 
 @pytest.mark.parametrize("name", ["rs_patch", "rs_sharp"])
-def test_the_term_adds_to_transport_rises_with_its_ramp_and_spares_the_encoder(name):
-    images, losses, slopes = torch.tensor(blobs(80)) / 255, [], []
+def test_the_term_follows_its_ramp_and_gives_the_encoder_no_gradient(name):
+    images, losses, gradients = torch.tensor(blobs(80)) / 255, [], []
     for changes, epoch in (({"image_penalty": "none"}, 1), ({}, 1), ({}, 4), ({}, 9)):
         torch.manual_seed(0)
         settings = CONFIG.settings(None, name, image_ramp=4, **changes)
@@ -44,11 +44,11 @@ def test_the_term_adds_to_transport_rises_with_its_ramp_and_spares_the_encoder(n
         objective.begin_epoch(epoch)
         loss = objective.loss(images)
         losses.append(loss.item())
-        slopes.append(torch.autograd.grad(loss, objective.model.encoder.head.weight)[0])
+        gradients.append(torch.autograd.grad(loss, objective.model.encoder.head.weight)[0])
     plain, first, whole, later = losses
     assert later == whole > plain
     assert first - plain == pytest.approx((whole - plain) / 4, rel=1e-3)
-    torch.testing.assert_close(slopes[0], slopes[2])
+    torch.testing.assert_close(gradients[0], gradients[2])
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_the_term_adds_to_transport_rises_with_its_ramp_and_spares_the_encoder(n
         ("rs_patch", {"patch_weight": 1}, "needs image_penalty: critic"),
     ],
 )
-def test_parts_that_do_not_fit_are_refused(model, changes, cause):
+def test_incompatible_settings_are_refused(model, changes, cause):
     with pytest.raises(InputError, match=cause):
         CONFIG.settings(None, model, **changes)
 

@@ -11,7 +11,6 @@ from rsvae import distances
 from rsvae.config import schema
 from rsvae.config.settings import Settings
 from rsvae.models.model import Model
-from rsvae.objectives.costs import cost_of
 from rsvae.objectives.wgan import gradient_penalty
 from rsvae.util.loading import load
 
@@ -45,7 +44,8 @@ def test_costs_against_torch_distributions():
         "gaussian": -distributions.Normal(means, 0.3).log_prob(IMAGES),
     }
     for name, by_pixel in expected.items():
-        cost = cost_of(Settings(cost=name, decoder_variance=0.09))(logits, IMAGES)
+        settings = Settings(cost=name, decoder_variance=0.09)
+        cost = load(settings.cost_code)(logits, IMAGES, settings)
         assert cost.item() == pytest.approx(by_pixel.sum().item() / 64, rel=1e-5)
 
 
@@ -78,17 +78,17 @@ def test_sigreg_is_a_penalty_with_its_option():
     assert objective.loss(IMAGES).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
-def test_aae_with_a_gaussian_decoder_is_pot_at_twice_the_variance():
+def test_aae_with_a_gaussian_decoder_is_wae_gan_at_twice_the_variance():
     aae = objective_of("aae", cost="gaussian", decoder_variance=0.3)
-    pot = objective_of("wae_gan", weight=0.6)
-    of_aae, of_pot = (
-        torch.autograd.grad(o.loss(IMAGES), [*o.model.parameters()]) for o in (aae, pot)
+    wae = objective_of("wae_gan", weight=0.6)
+    of_aae, of_wae = (
+        torch.autograd.grad(o.loss(IMAGES), [*o.model.parameters()]) for o in (aae, wae)
     )
-    torch.testing.assert_close([0.6 * gradient for gradient in of_aae], list(of_pot))
+    torch.testing.assert_close([0.6 * gradient for gradient in of_aae], list(of_wae))
 
 
 @pytest.mark.parametrize("encoder", ["gaussian", "implicit"])
-def test_random_encoders_draw_in_training_and_give_their_centre_in_use(encoder):
+def test_stochastic_encoders_sample_in_training_and_are_deterministic_in_encode(encoder):
     objective = objective_of("rs", encoder=encoder)
     assert not torch.equal(objective.codes(IMAGES), objective.codes(IMAGES))
     assert torch.equal(objective.model.encode(IMAGES), objective.model.encode(IMAGES))
@@ -104,6 +104,7 @@ def test_the_vaes_kl_term():
     assert vae.loss(IMAGES).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
+@pytest.mark.end_to_end
 def test_avbs_critic_finds_the_log_ratio_of_two_normals():
     avb = objective_of("avb", latent_dim=2, cost_weight=0)
 
@@ -116,26 +117,28 @@ def test_avbs_critic_finds_the_log_ratio_of_two_normals():
     avb.codes = lambda images: posterior(images).sample()
     train_critic(avb, draw, 500, rate=3e-4)
     images, prior = torch.cat([draw() for _ in range(8)]), distributions.Normal(0, 1)
-    codes = avb.codes(images)
-    truth = (posterior(images).log_prob(codes) - prior.log_prob(codes)).sum(1)
-    assert (avb.critic(images, codes) - truth).abs().mean() < 0.15
+    latents = avb.codes(images)
+    truth = (posterior(images).log_prob(latents) - prior.log_prob(latents)).sum(1)
+    assert (avb.critic(images, latents) - truth).abs().mean() < 0.15
     divergence = distributions.kl_divergence(posterior(images), prior).sum(1).mean()
     assert avb.loss(images).item() == pytest.approx(divergence.item(), abs=0.1)
 
 
+@pytest.mark.end_to_end
 def test_the_latent_critic_finds_the_log_ratio_and_its_penalty_pulls_to_the_prior():
     wae = objective_of("wae_gan", latent_dim=2)
     wae.codes = lambda images: torch.randn(len(images), 2) + torch.tensor([1.0, 0])
     train_critic(wae, lambda: IMAGES, 200, rate=3e-4)
-    codes = wae.codes(torch.empty(500)).requires_grad_()
-    assert (wae.critic(codes)[:, 0] - (0.5 - codes[:, 0])).abs().mean() < 0.2
-    assert torch.autograd.grad(wae.penalty(codes), codes)[0].sum(0)[0] > 0.3
+    latents = wae.codes(torch.empty(500)).requires_grad_()
+    assert (wae.critic(latents)[:, 0] - (0.5 - latents[:, 0])).abs().mean() < 0.2
+    assert torch.autograd.grad(wae.penalty(latents), latents)[0].sum(0)[0] > 0.3
 
 
 def shades(values):
     return values[:, None, None, None].expand(-1, 1, 16, 16)
 
 
+@pytest.mark.end_to_end
 def test_the_gans_critic_reaches_the_jensen_shannon_divergence():
     gan = objective_of("gan")
     # Two images, white with probability 0.8 in the data and 0.2 in the model.
@@ -149,6 +152,7 @@ def test_the_gans_critic_reaches_the_jensen_shannon_divergence():
     )
 
 
+@pytest.mark.end_to_end
 def test_the_wgans_critic_measures_w1_of_a_shifted_sample():
     wgan, shift = objective_of("wgan"), 0.05
     w1 = shift * 16  # Each of 256 pixels moves by that much.

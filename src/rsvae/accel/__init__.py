@@ -1,1 +1,1 @@
-"""Speed-ups that are swapped into plain networks and steps."""
+"""Speed-ups that are swapped into plain networks and steps. They change only the rounding."""

@@ -1,43 +1,82 @@
-"""Replay whole training steps as CUDA graphs, since launching small kernels takes most of one."""
+"""Replays training steps as CUDA graphs, because kernel launches take most of an eager step."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from rsvae.accel.streams import Fork
-
-Step = Callable[[Tensor, bool], Tensor]
-# Real steps, in which cuBLAS, Adam and the distances' tables allocate what they keep.
+Result = TypeVar("Result")
+# Warm-up steps before capture, in which cuBLAS, Adam and the distances allocate their state.
 EAGER_STEPS = 3
 
 
 class GraphedStep:
-    """`step`, captured once for each batch size and each set of players."""
+    """Wraps `step(batch, update_model)`, with one graph for each batch size and flag."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Callable[[Tensor, bool], Tensor]) -> None:
         self.step = step
         self.calls: Counter[tuple[int, bool]] = Counter()
         self.graphs: dict[tuple[int, bool], tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
         self.stream = torch.cuda.Stream()
 
-    def __call__(self, batch: Tensor, with_model: bool) -> Tensor:
-        """The loss, which the next call may overwrite."""
-        kind = len(batch), with_model
-        self.calls[kind] += 1
-        if self.calls[kind] <= EAGER_STEPS:
+    def __call__(self, batch: Tensor, update_model: bool) -> Tensor:
+        """Takes one step and returns its loss, which the next call may overwrite."""
+        key = len(batch), update_model
+        self.calls[key] += 1
+        if self.calls[key] <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream), Fork.allowed():
-                loss = self.step(batch, with_model)
+            with torch.cuda.stream(self.stream), SideStreams.enable():
+                loss = self.step(batch, update_model)
             torch.cuda.current_stream().wait_stream(self.stream)
             return loss
-        if kind not in self.graphs:
-            graph, slot = torch.cuda.CUDAGraph(), batch.clone()
-            # Records the step, and runs nothing.
-            with torch.cuda.graph(graph, stream=self.stream), Fork.allowed():
-                self.graphs[kind] = graph, slot, self.step(slot, with_model)
-        graph, slot, loss = self.graphs[kind]
-        slot.copy_(batch)
+        if key not in self.graphs:
+            graph, static_batch = torch.cuda.CUDAGraph(), batch.clone()
+            # Capture records the step without running it.
+            with torch.cuda.graph(graph, stream=self.stream), SideStreams.enable():
+                self.graphs[key] = graph, static_batch, self.step(static_batch, update_model)
+        graph, static_batch, loss = self.graphs[key]
+        static_batch.copy_(batch)
         graph.replay()
         return loss
+
+
+class SideStreams:
+    """Runs independent functions as parallel branches of a graph, since none fills the GPU.
+
+    Each call site needs its own instance, because a stream reuses its memory without waiting.
+    """
+
+    # Not a context variable, because autograd runs in threads of its own.
+    enabled: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        self.streams: list[torch.cuda.Stream] = []
+
+    @classmethod
+    @contextmanager
+    def enable(cls) -> Iterator[None]:
+        """Turns side streams on for a graph. Eager steps are CPU-bound, so streams slow them."""
+        cls.enabled = True
+        try:
+            yield
+        finally:
+            cls.enabled = False
+
+    def run(self, first: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
+        """Returns the functions' results, all ready for use on the current stream."""
+        if not self.enabled:
+            return [function() for function in (first, *others)]
+        self.streams = self.streams or [torch.cuda.Stream() for _ in others]
+        main = torch.cuda.current_stream()
+        results = []
+        for stream, function in zip(self.streams, others, strict=True):
+            stream.wait_stream(main)
+            with torch.cuda.stream(stream):
+                results.append(function())
+        results.insert(0, first())
+        for stream in self.streams:
+            main.wait_stream(stream)
+        return results

@@ -1,1 +1,1 @@
-"""The networks, the model that they form, and what it makes."""
+"""The paper's networks, the `Model` that holds an encoder and a decoder, and `load_run`."""

@@ -1,36 +1,35 @@
-"""The kinds of encoder: a network's trunk, with a last layer that gives the code."""
+"""The three kinds of encoder. Each is a network's trunk plus a head that outputs the latent."""
 
 import torch
 from torch import Tensor, nn
 
-from rsvae.models.layers import glorot, perceptron
-from rsvae.models.linear import Linear
-
+# The size of the implicit encoder's noise input.
 NOISE_DIM = 32
 
 
 class Encoder(nn.Module):
-    """Deterministic: z = e(x). The random encoders below return their centre without noise."""
+    """The deterministic encoder z = e(x). Its stochastic subclasses use zero for missing noise."""
 
     def __init__(self, trunk: nn.Module, head: nn.Module, noise_dim: int = 0) -> None:
         super().__init__()
         self.trunk, self.head, self.noise_dim = trunk, head, noise_dim
 
     def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        codes: Tensor = self.head(self.trunk(images))
-        return codes
+        latents: Tensor = self.head(self.trunk(images))
+        return latents
 
     def draw(self, images: Tensor) -> Tensor:
-        """Codes drawn from Q(Z | X)."""
-        codes: Tensor = self(images, torch.randn(len(images), self.noise_dim, device=images.device))
-        return codes
+        """Samples one latent for each image from Q(Z | X)."""
+        noise = torch.randn(len(images), self.noise_dim, device=images.device)
+        latents: Tensor = self(images, noise)
+        return latents
 
 
 class GaussianEncoder(Encoder):
-    """z = m(x) + s(x) ε."""
+    """The VAE's encoder z = mean(x) + std(x) ε."""
 
     def moments(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log of the variance."""
+        """Returns the mean and the log-variance, each of shape (n, latent_dim)."""
         mean, log_variance = self.head(self.trunk(images)).float().chunk(2, dim=1)
         return mean, log_variance
 
@@ -40,23 +39,19 @@ class GaussianEncoder(Encoder):
 
 
 class ImplicitEncoder(Encoder):
-    """z = e(x, ε), with the noise entering one hidden layer before the code."""
+    """The encoder z = e(x, ε), whose head takes the noise as a second input."""
 
     def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
         noise = images.new_zeros(len(images), self.noise_dim) if noise is None else noise
-        codes: Tensor = self.head(torch.cat([self.trunk(images), noise], dim=1))
-        return codes
+        latents: Tensor = self.head(torch.cat([self.trunk(images), noise], dim=1))
+        return latents
 
 
-def new_encoder(kind: str, trunk: nn.Module, features: int, latent_dim: int) -> Encoder | None:
-    if kind == "none":
-        return None
+def new_encoder(kind: str, trunk: nn.Module, features: int, latent_dim: int) -> Encoder:
+    """Returns an encoder of that `kind`, on a trunk that outputs `features` values."""
     if kind == "deterministic":
-        encoder = Encoder(trunk, Linear(features, latent_dim))
-    elif kind == "gaussian":
-        encoder = GaussianEncoder(trunk, Linear(features, 2 * latent_dim), latent_dim)
-    else:
-        layers = *perceptron(features + NOISE_DIM, 200), Linear(200, latent_dim)
-        encoder = ImplicitEncoder(trunk, nn.Sequential(*layers), NOISE_DIM)
-    glorot(encoder.head)
-    return encoder
+        return Encoder(trunk, nn.Linear(features, latent_dim))
+    if kind == "gaussian":
+        return GaussianEncoder(trunk, nn.Linear(features, 2 * latent_dim), latent_dim)
+    head = nn.Linear(features + NOISE_DIM, 200), nn.ReLU(inplace=True), nn.Linear(200, latent_dim)
+    return ImplicitEncoder(trunk, nn.Sequential(*head), NOISE_DIM)

@@ -1,4 +1,4 @@
-"""A trained model, from its run's folder."""
+"""Loads a trained model from its run folder."""
 
 from pathlib import Path
 
@@ -15,9 +15,13 @@ from rsvae.util.errors import InputError
 def load_run(
     run: str | Path, *, device: str | torch.device = "cpu", network: str | None = None
 ) -> Model:
-    """The trained model of a run folder. No code from the folder is run.
+    """Returns the trained model of a run, in evaluation mode.
 
-    So a run with a network of the user's own needs it named again, as `network="FILE.py:NAME"`.
+    Args:
+        run: The run's folder.
+        device: The device to put the model on.
+        network: `"FILE.py:NAME"`, required if the run used a network of your own. Loading
+            never executes code that the run itself names.
     """
     run = Path(run).expanduser()
     record = records.read(run)
@@ -27,14 +31,15 @@ def load_run(
     if (recorded := Network.model_validate(stored["network"])).is_users:
         if network is None:
             raise InputError(
-                f"{run} was trained with the network {recorded.name!r}. That is code, so name "
-                "a copy that you trust with --network FILE.py:NAME (network= in Python)"
+                f"{run} was trained with the network {recorded.name!r}. Loading it executes "
+                "code, so name a copy that you trust with --network FILE.py:NAME "
+                "(network= in Python)"
             )
         stored["network"] = {"name": network, **recorded.options}
-    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random numbers alone.
+    with torch.random.fork_rng(devices=[]):  # Keeps the caller's random state unchanged.
         model = Model(Architecture(**stored), tuple(record["image_shape"]))
     try:
         model.load_state_dict(safetensors.torch.load_file(run / WEIGHTS))
     except (safetensors.SafetensorError, RuntimeError) as error:
-        raise InputError(f"{run / WEIGHTS} is damaged, or of another network") from error
+        raise InputError(f"{run / WEIGHTS} is damaged, or belongs to another network") from error
     return model.to(device).eval()

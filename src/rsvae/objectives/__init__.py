@@ -1,1 +1,1 @@
-"""What a model is trained to minimise."""
+"""The training losses. The paper's is in `transport.py`."""

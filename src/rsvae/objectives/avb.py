@@ -3,57 +3,54 @@
 import torch
 from torch import Tensor, nn
 
+from rsvae.accel.layers import Softplus, use_fast_linear
 from rsvae.config.settings import Settings
-from rsvae.models.layers import perceptron
-from rsvae.models.linear import Linear
 from rsvae.models.model import Model
 from rsvae.objectives import critics
-from rsvae.objectives.costs import cost_of
 from rsvae.objectives.objective import Objective
-from rsvae.objectives.softplus import Softplus
 
 WIDTH = 256
 
 
 class RatioCritic(nn.Module):
-    """f(x)·g(z) + T(x) + T(z) + |z|²/2, which learns log q(z | x) − log p(z).
+    """Estimates log q(z | x) − log p(z) as f(x)·g(z) + f₀(x) + g₀(z) + |z|²/2.
 
-    The last term is −log p(z) up to a constant, so only log q is left to learn.
+    The last term is −log p(z) up to a constant, so the networks only have to learn log q.
     """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
+        # Checkpoints store the two networks under these names.
         self.of_images = critics.image_critic(model, WIDTH + 1)
         self.of_codes = nn.Sequential(
-            *perceptron(model.latent_dim, WIDTH, WIDTH, activation=Softplus),
-            Linear(WIDTH, WIDTH + 1),
-        )
+            nn.Linear(model.latent_dim, WIDTH), Softplus(),
+            nn.Linear(WIDTH, WIDTH), Softplus(),
+            nn.Linear(WIDTH, WIDTH + 1),
+        )  # fmt: skip
 
-    def forward(self, images: Tensor, codes: Tensor) -> Tensor:
-        """Codes have shape (..., n, latent_dim), so that several draws share one pass of images."""
-        f, g = self.of_images(images).float(), self.of_codes(codes).float()
-        product = (f[..., 1:] * g[..., 1:]).sum(-1)
-        ratio: Tensor = product + f[..., 0] + g[..., 0] + codes.square().sum(-1) / 2
-        return ratio
+    def forward(self, images: Tensor, latents: Tensor) -> Tensor:
+        """Returns log-ratios (..., n) for n images and latents of shape (..., n, latent_dim)."""
+        f, g = self.of_images(images).float(), self.of_codes(latents).float()
+        dot = (f[..., 1:] * g[..., 1:]).sum(-1)
+        log_ratio: Tensor = dot + f[..., 0] + g[..., 0] + latents.square().sum(-1) / 2
+        return log_ratio
 
 
 class Avb(Objective):
-    """The VAE's bound, with a critic's estimate in place of the KL term."""
+    """The VAE's loss, with a critic's estimate in place of the KL divergence."""
 
     critic: nn.Module
 
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
-        self.cost = cost_of(settings)
-        self.critic = RatioCritic(model)
+        self.critic = use_fast_linear(RatioCritic(model))
 
     def loss(self, images: Tensor) -> Tensor:
-        codes = self.codes(images)
-        divergence: Tensor = self.critic(images, codes).mean()
-        cost = self.cost(self.logits(codes), images)
-        return self.settings.cost_weight * cost + self.settings.weight * divergence
+        latents = self.codes(images)
+        divergence: Tensor = self.critic(images, latents).mean()
+        return self.reconstruction_loss(latents, images) + self.settings.weight * divergence
 
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
-            codes = torch.stack([self.codes(images), self.prior(images)])
-        return critics.logistic_loss(*self.critic(images, codes))
+            latents = torch.stack([self.codes(images), self.prior(images)])
+        return critics.logistic_loss(*self.critic(images, latents))

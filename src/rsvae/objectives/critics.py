@@ -1,35 +1,35 @@
-"""The networks and the loss that adversarial objectives share."""
+"""The critic network and the loss that the adversarial objectives share."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.models.linear import Linear
+from rsvae.accel.layers import use_fast_linear
 from rsvae.models.model import Model
+
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 def image_critic(model: Model, outputs: int = 1) -> nn.Module:
-    """The model's encoder architecture, with leaky units: a dead one would teach nothing."""
+    """Returns a critic from images to `outputs` values, built like the model's encoder."""
     trunk, features, _ = model.new_networks()
     for parent in list(trunk.modules()):
         for name, child in parent.named_children():
-            if isinstance(child, nn.ReLU):
+            if isinstance(child, nn.ReLU):  # A dead unit would give the generator no gradient.
                 setattr(parent, name, nn.LeakyReLU(0.2, inplace=True))
-            # The critic sees real and generated images in one batch, and the generator its own
-            # alone. A batch's statistics would make those two different functions.
-            if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d | nn.SyncBatchNorm):
+            # The critic trains on mixed batches, but the generator's loss passes it generated
+            # images only. Batch statistics would make it a different function in each case.
+            if isinstance(child, BATCH_NORMS):
                 setattr(parent, name, nn.Identity())
-    critic = nn.Sequential(trunk, Linear(features, outputs))
-    critic.to(memory_format=torch.channels_last)
-    return critic
+    return use_fast_linear(nn.Sequential(trunk, nn.Linear(features, outputs)))
 
 
 def logistic_loss(positive: Tensor, negative: Tensor) -> Tensor:
-    """Minus the GAN objective (3). The logits that minimise it are log(positive / negative)."""
+    """Returns the critic's GAN loss from its logits. The best logits are the log density ratio."""
     return functional.softplus(-positive).mean() + functional.softplus(negative).mean()
 
 
-def judge(critic: nn.Module, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The critic's outputs on two batches of one size, from one pass."""
+def on_both(critic: nn.Module, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the critic's outputs on two batches of equal size, from one forward pass."""
     on_first, on_second = critic(torch.cat([first, second])).float().chunk(2)
     return on_first, on_second

@@ -1,4 +1,4 @@
-"""The generative adversarial network (Goodfellow et al., 2014): equation 3 of the report."""
+"""The GAN (Goodfellow et al., 2014): equation 3 of the cookbook report."""
 
 import torch
 from torch import Tensor, nn
@@ -11,18 +11,18 @@ from rsvae.objectives.objective import Objective
 
 
 class Gan(Objective):
-    """The decoder as generator, with the non-saturating loss."""
+    """Trains the decoder as the generator, with the non-saturating loss."""
 
     critic: nn.Module
 
     def __init__(self, model: Model, settings: Settings) -> None:
         super().__init__(model, settings)
         self.critic = critics.image_critic(model)
-        # Left free, the critic wins at once and every code moves to its one favourite image.
-        # Spectral normalisation (Miyato et al., 2018) bounds its slope.
+        # Without spectral normalisation (Miyato et al., 2018), all samples collapse to one image.
         for layer in list(self.critic.modules()):
-            # A weight that is computed, and so is no parameter, is normalised already.
-            if isinstance(layer, nn.Linear | nn.Conv2d) and "weight" in layer._parameters:
+            # If the weight is not a parameter, the user's network already normalises it.
+            has_plain_weight = "weight" in dict(layer.named_parameters(recurse=False))
+            if has_plain_weight and isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
                 nn.utils.parametrizations.spectral_norm(layer)
 
     def loss(self, images: Tensor) -> Tensor:
@@ -31,4 +31,4 @@ class Gan(Objective):
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
             generated = self.generated(images)
-        return critics.logistic_loss(*critics.judge(self.critic, images, generated))
+        return critics.logistic_loss(*critics.on_both(self.critic, images, generated))

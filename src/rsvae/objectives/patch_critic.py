@@ -1,4 +1,4 @@
-"""The term on images as a small critic, which scores each place of an image by its surroundings."""
+"""`image_penalty: critic`: a small PatchGAN critic, which scores each region of an image."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from rsvae.objectives.patches import COMPARED_IMAGES, Patches, patch_distance
 
 
 class PatchCritic(Patches):
-    """With the non-saturating loss and, if `patch_weight` is set, the patches' distance too."""
+    """Adds the non-saturating GAN loss and, if `patch_weight` is set, the patch distance."""
 
     critic: nn.Module
 
@@ -31,11 +31,10 @@ class PatchCritic(Patches):
                 spectral_norm(layer)
             layers += [layer, nn.LeakyReLU(0.2, inplace=True)]
         self.critic = nn.Sequential(*layers[:-1])
-        self.critic.to(memory_format=torch.channels_last)
 
     def image_term(self, generated: Tensor, real: Tensor) -> Tensor:
-        doubt = functional.softplus(-self.critic(generated).float()).mean()
-        term = self.settings.image_weight * doubt
+        gan_loss = functional.softplus(-self.critic(generated).float()).mean()
+        term = self.settings.image_weight * gan_loss
         if self.settings.patch_weight:
             return term + self.settings.patch_weight * patch_distance(generated, real)
         return term
@@ -44,4 +43,4 @@ class PatchCritic(Patches):
         real = images[:COMPARED_IMAGES]
         with torch.no_grad():
             generated = self.generated(real)
-        return critics.logistic_loss(*critics.judge(self.critic, real, generated))
+        return critics.logistic_loss(*critics.on_both(self.critic, real, generated))

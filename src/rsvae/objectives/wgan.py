@@ -1,4 +1,4 @@
-"""The Wasserstein GAN, equation 4 of the report, with the penalty of Gulrajani et al. (2017)."""
+"""WGAN with gradient penalty (Gulrajani et al., 2017): equation 4 of the cookbook report."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from rsvae.objectives.objective import Objective
 
 
 class Wgan(Objective):
-    """The critic's gap between real and generated images estimates W₁."""
+    """Minimises W₁, estimated by the critic's mean on real minus generated images."""
 
     critic: nn.Module
 
@@ -27,23 +27,17 @@ class Wgan(Objective):
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
             generated = self.generated(images)
-        share = torch.rand(len(images), 1, 1, 1, device=images.device)
-        penalty = gradient_penalty(self.critic, torch.lerp(images, generated, share))
-        on_real, on_generated = critics.judge(self.critic, images, generated)
+        fraction = torch.rand(len(images), 1, 1, 1, device=images.device)
+        penalty = gradient_penalty(self.critic, torch.lerp(images, generated, fraction))
+        on_real, on_generated = critics.on_both(self.critic, images, generated)
         return (on_generated - on_real).mean() + self.settings.weight * penalty
 
 
+# Compiled code has no second derivative, so it would lose the penalty's gradient.
+@torch.compiler.disable
 def gradient_penalty(critic: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
-    """E (|∇f| − 1)² at the points."""
-    # A compiled graph has no second derivative, so the penalty's gradient would be lost. As a
-    # decorator, `disable` would import the compiler in every run.
-    compute = torch.compiler.disable(_penalty) if torch.compiler.is_compiling() else _penalty
-    penalty: Tensor = compute(critic, points)
-    return penalty
-
-
-def _penalty(critic: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
+    """Returns the mean of (|∇critic| − 1)² over the points."""
     points = points.detach().requires_grad_()
-    (slopes,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
-    penalty: Tensor = (torch.linalg.vector_norm(slopes.flatten(1), dim=1) - 1).square().mean()
+    (gradients,) = torch.autograd.grad(critic(points).sum(), points, create_graph=True)
+    penalty: Tensor = (torch.linalg.vector_norm(gradients.flatten(1), dim=1) - 1).square().mean()
     return penalty

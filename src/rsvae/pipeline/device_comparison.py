@@ -1,4 +1,4 @@
-"""A few steps of a model, or some features, computed alike on any device."""
+"""Runs a few training steps or a feature network on one device, for `rsvae check` to compare."""
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -18,14 +18,14 @@ from rsvae.util import runtime
 from rsvae.util.sizes import Shape
 
 BATCH_SIZE = 32
-# Enough for a graph of each kind of step to be captured and then replayed.
+# Enough steps to capture each CUDA graph and then replay it.
 STEPS = EAGER_STEPS + 3
-# At the usual rates, six steps can magnify a difference of rounding to 2% of the loss.
-RATE = 1e-5
+# At the usual learning rates, six steps can magnify a rounding difference to 2% of the loss.
+LEARNING_RATE = 1e-5
 
 
 class HostNoise(TorchFunctionMode):
-    """Draws random numbers on the CPU, since a GPU gives others for the same seed."""
+    """Draws random numbers on the CPU, because a GPU draws different ones from the same seed."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -44,29 +44,37 @@ class HostNoise(TorchFunctionMode):
 def losses(
     settings: Settings, shape: Shape, device: str, *, graphs: bool = False, host_noise: bool = False
 ) -> list[float]:
-    """The loss of each step, the last gradient's length, how far the weights went, and a trace."""
+    """Trains for a few steps on random images, and returns numbers to compare between devices.
+
+    They are each step's loss, the last gradient's norm, the norm of the change in the weights,
+    and the test error and RS distance. `graphs` uses CUDA graphs, and `host_noise` `HostNoise`.
+    """
     chosen, images = runtime.prepare(device), _images(BATCH_SIZE * STEPS, shape)
-    gentle = settings.model_copy(update={"learning_rate": RATE, "critic_learning_rate": RATE})
-    training = Training(gentle, images, images, chosen, cuda_graphs=graphs)
-    weights = [*training.learner.objective.parameters()]
+    rates = {"learning_rate": LEARNING_RATE, "critic_learning_rate": LEARNING_RATE}
+    training = Training(
+        settings.model_copy(update=rates), images, images, chosen, cuda_graphs=graphs
+    )
+    weights = [*training.objective.parameters()]
     start = [weight.detach().clone() for weight in weights]
-    turns = [False, True] if settings.critic_steps > 1 else [True]
+    updates = [False, True] if settings.critic_steps > 1 else [True]
     with HostNoise() if host_noise else nullcontext():
         batches = training.images.split(BATCH_SIZE)
-        values = [training.step(batch, turn).item() for batch in batches for turn in turns]
-    values.append(_length(weight.grad for weight in weights if weight.grad is not None))
-    values.append(_length(now - then for now, then in zip(weights, start, strict=True)) / RATE)
+        values = [training.step(batch, update).item() for batch in batches for update in updates]
+    values.append(_norm(weight.grad for weight in weights if weight.grad is not None))
+    changes = (now - then for now, then in zip(weights, start, strict=True))
+    values.append(_norm(changes) / LEARNING_RATE)
     measured = training.measure()
     return values + [measured[name] for name in ("reconstruction", "rs") if name in measured]
 
 
 def features(extractor: str, weights: Path, device: str, precision: str) -> Tensor:
+    """Returns the extractor's features of four random images."""
     extract = Extractor(extractor, weights, runtime.prepare(device), precision)
     return extract([_images(4, (3, 32, 32)).numpy()], 4).values
 
 
 def random_weights(extractor: str, folder: Path) -> Path | None:
-    """They prove a device as well as the real ones, and need no download."""
+    """Saves random weights for the extractor, to avoid a download. Returns None for DINOv2."""
     from rsvae.evaluation import classifier, inception
 
     path = folder / extractor
@@ -77,7 +85,7 @@ def random_weights(extractor: str, folder: Path) -> Path | None:
         network = inception.untrained()
         for layer in network.modules():
             if isinstance(layer, torch.nn.Conv2d):
-                torch.nn.init.kaiming_normal_(layer.weight)  # Else the features would vanish.
+                torch.nn.init.kaiming_normal_(layer.weight)  # Otherwise the features vanish.
         torch.save(network.state_dict(), path)
     return path if path.exists() else None
 
@@ -87,5 +95,5 @@ def _images(count: int, shape: Shape) -> Tensor:
     return torch.randint(256, (count, *shape), generator=generator, dtype=torch.uint8)
 
 
-def _length(tensors: Iterable[Tensor]) -> float:
+def _norm(tensors: Iterable[Tensor]) -> float:
     return float(torch.stack([tensor.detach().norm() for tensor in tensors]).norm())

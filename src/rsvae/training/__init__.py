@@ -1,1 +1,1 @@
-"""The one training loop, its checkpoints and its traces."""
+"""The training loop (`loop.py`), its trace, and the files of a run."""

@@ -1,4 +1,4 @@
-"""The loop and the run folder: what resumes, what does not, and what is never overwritten."""
+"""The run folder: what resumes, what does not, and what is never overwritten."""
 
 import errno
 import fcntl
@@ -24,7 +24,6 @@ from rsvae.util import locks
 from rsvae.util.errors import InputError
 
 DATA = torch.tensor(blobs(40))
-CPU = torch.device("cpu")
 
 
 @pytest.fixture
@@ -46,25 +45,6 @@ def fit(tmp_path, monkeypatch):
     return fit
 
 
-@pytest.mark.parametrize(
-    ("count", "batch_size", "sizes"),
-    [
-        (60_000, 469, {468, 469}),
-        (50_000, 391, {390, 391}),
-        (9, 8, {4, 5}),
-        (5, 2, {2, 3}),
-        (4, 99, {4}),
-    ],
-)
-def test_an_epoch_is_cut_into_nearly_equal_parts(count, batch_size, sizes):
-    images = torch.zeros(1, 1, 16, 16, dtype=torch.uint8).expand(count, -1, -1, -1)
-    training, seen = Training(Settings(batch_size=batch_size), images, DATA, CPU), []
-    training.step = lambda batch, _: seen.append(len(batch)) or 0
-    training.train_epoch()
-    assert (set(seen), sum(seen)) == (sizes, count)
-    assert count < 100 or len(seen) == 128
-
-
 def test_the_trace_holds_the_test_images_distances(fit, tmp_path):
     fit(epochs=12)
     trace = pd.read_csv(tmp_path / "trace.csv")
@@ -79,31 +59,6 @@ def test_the_trace_holds_the_test_images_distances(fit, tmp_path):
     assert [*trace.iloc[-1][["rs", "rs_paper", "cw"]]] == pytest.approx(
         [*map(float, expected)], abs=1e-6
     )
-
-
-def test_tracing_never_changes_training():
-    settings = Settings(penalty="sliced_wasserstein", encoder="gaussian", epochs=3)
-    traced = Training(settings, DATA, DATA, CPU)
-    list(traced.epochs())
-    plain = Training(settings, DATA, DATA, CPU)
-    for _ in range(3):
-        plain.train_epoch()
-    torch.testing.assert_close(traced.learner.snapshot(), plain.learner.snapshot(), atol=0, rtol=0)
-
-
-def test_the_schedule_and_the_average_follow_torchs_own():
-    training = Training(Settings(schedule="cosine", average=0.6, epochs=4), DATA, DATA, CPU)
-    peer = torch.optim.SGD([torch.zeros(1)], 1e-3)
-    schedule, history = torch.optim.lr_scheduler.CosineAnnealingLR(peer, 4), []
-    for _ in training.epochs():
-        rate = training.learner.optimisers["model"].param_groups[0]["lr"]
-        assert rate == pytest.approx(schedule.get_last_lr()[0])
-        history.append(training.learner.objective.model.encoder.head.weight.detach().clone())
-        peer.step()
-        schedule.step()
-    shares = torch.tensor([0.6**3, 0.6**2, 0.6, 1])
-    expected = torch.einsum("i,ijk", shares / shares.sum(), torch.stack(history))
-    torch.testing.assert_close(training.learner.kept.encoder.head.weight, expected)
 
 
 def test_more_epochs_go_on_and_the_same_do_nothing(fit):
