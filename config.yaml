@@ -17,7 +17,7 @@ models:
   - rs_tuned
   - rs_patch
   - rs_sharp
-  # The cookbook
+  # The baselines of "From optimal transport to generative modeling: the VEGAN cookbook"
   - wae_gan
   - wae_mmd
   - aae
@@ -25,7 +25,7 @@ models:
   - avb
   - gan
   - wgan
-  # The rest of the sweep
+  # The other values of λ for `sweep`
   - rs_lambda1
   - rs_lambda10
   - rs_lambda1000
@@ -35,15 +35,15 @@ epochs: 500
 
 samples: 10000
 features: [inception]  # or classifier, dinov2; table 1 shows the first
-samplers: [prior]  # also gmm, reconstruction; their scores have names of their own
+samplers: [prior]  # also gmm, reconstruction; their metrics get a prefix, as in gmm_fid
 feature_precision: float32
 fid_weights: null  # a local copy of the 2015 Inception weights, instead of the download
 dinov2: facebook/dinov2-small  # a name on Hugging Face, or a folder
 
 data_dirs: [/usr/share/datasets]  # searched before any download
 device: auto
-threads: 1  # for each job
-cuda_graphs: auto  # where the check on your card has proved them
+threads: 1  # CPU threads for each job
+cuda_graphs: auto  # use them where `rsvae check` found that they match eager mode
 
 # The paper's protocol. A dataset's entry overrides it, and a model's entry overrides both.
 training:
@@ -74,7 +74,7 @@ model_settings:
     weight: 1000
     batch_size: 128
     average: 0.999
-  # With a term on the images. The search is in docs/reference.md too.
+  # These two add a loss term on generated images. docs/reference.md has their tuning too.
   rs_patch: {label: RS patch, base: rs_tuned, image_penalty: patches, image_weight: 30}
   rs_sharp:
     label: RS sharp
@@ -120,5 +120,5 @@ model_settings:
   rs_lambda10: {label: RS λ = 10, base: rs, weight: 10}
   rs_lambda1000: {label: RS λ = 1000, base: rs, weight: 1000}
 
-  # Downloaded and not trained, on the datasets for which the paper's author published weights.
+  # Loads the weights that the paper's author published, on the datasets that have them.
   rs_author: {label: Author’s RS, base: rs, weights: author, epochs: 500}
