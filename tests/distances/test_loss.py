@@ -1,6 +1,7 @@
 """`RadonSobolevLoss` as a module, and in three real processes on gloo."""
 
 import copy
+import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -103,9 +104,12 @@ def run_rank(folder, rank):
 def ranks(tmp_path_factory):
     """The results of each rank."""
     folder = tmp_path_factory.mktemp("gloo")
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    env = {
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     with ThreadPoolExecutor(PROCESSES) as pool:
-        start = partial(run, sys.executable, __file__, folder, env=loopback)
+        start = partial(run, sys.executable, __file__, folder, env=env)
         list(pool.map(start, range(PROCESSES)))
     return [torch.load(folder / f"{rank}.pt") for rank in range(PROCESSES)]
 

@@ -8,7 +8,7 @@ from ._backend.terms import mean_within, register
 
 
 def cramer_wold(x: Tensor) -> Tensor:
-    """Return the squared Cramér-Wold distance from x to N(0, I), with shape (...).
+    """Returns the squared Cramér-Wold distance from x to N(0, I), with shape (...).
 
         (1 + γ)^(−½) + mean_kl (γ + κ|x_k − x_l|²)^(−½) − 2 mean_k (γ + ½ + κ|x_k|²)^(−½)
 
@@ -39,7 +39,7 @@ def _silverman_bandwidth(count: int) -> float:
 
 @register("cramer_wold")
 def _kernel(count: int, dim: int) -> KernelFunction:
-    """Build k(0) − k(q), where k(q) = (γ + κq)^(−½)."""
+    """Builds k(0) − k(q), where k(q) = (γ + κq)^(−½)."""
     gamma, kappa = _silverman_bandwidth(count), 1 / (2 * dim - 3)
 
     def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:

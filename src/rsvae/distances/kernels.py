@@ -101,7 +101,7 @@ def check_kernel(kernel: Kernel) -> None:
 
 
 def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
-    """Return g_N(a), the squared distance from a Dirac mass at radius a to N(0, I).
+    """Returns g_N(a), the squared distance from a Dirac mass at radius a to N(0, I).
 
     By default this is ξ(a) = E|x − Z| − ½ E|Z − Z′| with |x| = a: equation 17 of Turinici (2021).
 
@@ -159,7 +159,7 @@ def _approximate_xi(dim: int, c1: float) -> KernelFunction:
 
 
 def _gamma_ratio(dim: int) -> float:
-    """Return G = Γ((N + 1) / 2) / Γ(N / 2)."""
+    """Returns G = Γ((N + 1) / 2) / Γ(N / 2)."""
     return math.exp(math.lgamma((dim + 1) / 2) - math.lgamma(dim / 2))
 
 

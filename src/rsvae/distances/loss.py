@@ -43,7 +43,7 @@ class RadonSobolevLoss(nn.Module):
 
 
 def _distributed_loss(x: Tensor, kernel: Kernel, unbiased: bool) -> Tensor:
-    """Return the loss of all ranks' points. Each rank computes its own rows of the pair matrix."""
+    """Returns the loss of all ranks' points. Each rank computes its own rows of the pair matrix."""
     counts = _gather_counts(x)
     x = check_sample("x", x)
     others, total = _gather_other_points(x.detach(), counts), sum(counts)
@@ -63,7 +63,7 @@ def _distributed_loss(x: Tensor, kernel: Kernel, unbiased: bool) -> Tensor:
 
 
 def _gather_counts(x: Tensor) -> list[int]:
-    """Return each rank's number of points. A bad shape raises on all ranks, so that none hangs."""
+    """Returns each rank's number of points. A bad shape raises on all ranks, so that none hangs."""
     own = [math.prod(x.shape[:-2]), *x.shape[-2:]] if x.ndim >= 2 else [0, 0, 0]
     shapes = torch.stack(_all_gather(torch.tensor(own, device=x.device))).tolist()
     sizes = {(samples, dim) for samples, _, dim in shapes}

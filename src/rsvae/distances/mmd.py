@@ -9,11 +9,11 @@ from ._backend.terms import KernelSpec, mean_across, mean_within, register
 
 
 def mmd(x: Tensor, y: Tensor | None = None, *, generator: torch.Generator | None = None) -> Tensor:
-    """Return the unbiased squared MMD from x to y, with shape (...). It can be negative.
+    """Returns the unbiased squared MMD from x to y, with shape (...). It can be negative.
 
-        mean_{k≠l} k(|x_k − x_l|) + mean_{i≠j} k(|y_i − y_j|) − 2 mean_kj k(|x_k − y_j|)
+        mean_{k≠l} h(|x_k − x_l|) + mean_{i≠j} h(|y_i − y_j|) − 2 mean_kj h(|x_k − y_j|)
 
-    The kernel is k(r) = Σ C / (C + r²) over C = 2N · {0.1, 0.2, 0.5, 1, 2, 5, 10}, as in
+    The kernel is h(r) = Σ C / (C + r²) over C = 2N · {0.1, 0.2, 0.5, 1, 2, 5, 10}, as in
     Tolstikhin et al., "Wasserstein Auto-Encoders" (2018).
 
     Args:
@@ -30,7 +30,7 @@ def mmd(x: Tensor, y: Tensor | None = None, *, generator: torch.Generator | None
         y = normal_points(x.shape[-2], x, generator)
     x, y = check_pair(x, y, min_points=2)
     u, v = uniform_weights(x), uniform_weights(y)
-    # The means are of k(0) − k, which flips the formula's signs. The k(0) terms cancel.
+    # The means are of h(0) − h, which flips the formula's signs. The h(0) terms cancel.
     kernel: KernelSpec = "inverse_multiquadrics", []
     across = mean_across(kernel, x, u, y, v)
     within_x = mean_within(kernel, x, u, unbiased=True)
@@ -40,7 +40,7 @@ def mmd(x: Tensor, y: Tensor | None = None, *, generator: torch.Generator | None
 
 @register("inverse_multiquadrics")
 def _kernel(count: int, dim: int) -> KernelFunction:
-    """Build k(0) − k = Σ q / (C + q), where q = r²."""
+    """Builds h(0) − h = Σ q / (C + q), where q = r²."""
 
     def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
         inverses, slope = torch.zeros_like(q), torch.zeros_like(q)

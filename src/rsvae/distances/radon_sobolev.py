@@ -16,7 +16,7 @@ def radon_sobolev(
     y_weights: Tensor | None = None,
     unbiased: bool = False,
 ) -> Tensor:
-    """Return the squared Radon-Sobolev distance from x to y, or to N(0, I), with shape (...).
+    """Returns the squared Radon-Sobolev distance from x to y, or to N(0, I), with shape (...).
 
     With the kernel's functions g_δ and g_N, and the weights u of x and v of y:
 
@@ -69,7 +69,7 @@ def _to_normal_with_gradients(
     needs_grad: list[bool],
     differentiable: bool,
 ) -> operators.Results:
-    """Return Σ u_k (g_N(|x_k|) − ½ φ_k), where φ_k = Σ u_l g_δ(|x_k − x_l|), and its gradients.
+    """Returns Σ u_k (g_N(|x_k|) − ½ φ_k), where φ_k = Σ u_l g_δ(|x_k − x_l|), and its gradients.
 
     Both terms share one operator, because an operator's overhead is noticeable on small samples.
     """

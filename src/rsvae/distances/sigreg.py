@@ -16,7 +16,7 @@ KNOTS, SPACING = 16, 3 / 16
 def sigreg(
     x: Tensor, *, directions: int = 1024, generator: torch.Generator | None = None
 ) -> Tensor:
-    """Return the SIGReg statistic of x against N(0, I), with shape (...).
+    """Returns the SIGReg statistic of x against N(0, I), with shape (...).
 
         K · mean_θ 2 ∫₀³ |mean_k exp(i t θ·x_k) − exp(−t²/2)|² exp(−t²/2) dt
 

@@ -28,7 +28,7 @@ def sliced_wasserstein(
     directions: int = 1000,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Return the squared sliced Wasserstein distance from x to y, with shape (...).
+    """Returns the squared sliced Wasserstein distance from x to y, with shape (...).
 
         mean_θ ∫₀¹ (F_θ⁻¹(t) − G_θ⁻¹(t))² dt
 
@@ -64,7 +64,7 @@ def _value_and_gradients(
     intervals = None if x_count == y_count else _quantile_intervals(x_count, y_count, x.device)
 
     def wasserstein_1d(a: Tensor, b: Tensor) -> operators.Results:
-        """Return W₂² and its gradients, times K / 2. That scale saves one pass over the data."""
+        """Returns W₂² and its gradients, times K / 2. That scale saves one pass over the data."""
         (a, a_order), (b, b_order) = sort(a, x_needs_grad), sort(b, y_needs_grad)
         if intervals is None:
             gaps = weighted_gaps = a_grad = b_grad = a - b
@@ -87,7 +87,7 @@ def _value_and_gradients(
 
 
 def _quantile_intervals(k: int, j: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """Split [0, 1] where the quantile function of k points or of j points jumps.
+    """Splits [0, 1] where the quantile function of k points or of j points jumps.
 
     Returns each interval's rank in the first sample, its rank in the second, and its length.
     """
@@ -103,7 +103,7 @@ def _sort_with_torch(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
 
 
 def _sort_with_numpy(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
-    """Sort each row with NumPy's SIMD sort, which is several times faster than torch's.
+    """Sorts each row with NumPy's SIMD sort, which is several times faster than torch's.
 
     That sort returns no indices, so each number's index is stored in the lowest bits of its
     mantissa. This can only swap numbers that agree in all their other bits.
@@ -126,7 +126,7 @@ def mean_over_directions(
     thetas: Tensor,
     width: int = 1,
 ) -> operators.Results:
-    """Return the mean of a 1-D distance over `thetas` (..., D, N), and each sample's gradient.
+    """Returns the mean of a 1-D distance over `thetas` (..., D, N), and each sample's gradient.
 
     `distance_1d` takes each sample's projections (..., d, K) on a chunk of d directions, and uses
     `width` elements of memory per projection. It returns the distance summed over the chunk, then
@@ -150,7 +150,7 @@ def mean_over_directions(
 
 
 def projections_size(*samples_and_thetas: Tensor) -> int:
-    """Return the number of elements in a sample or in its projections, whichever is larger."""
+    """Returns the number of elements in a sample or in its projections, whichever is larger."""
     *samples, thetas = samples_and_thetas
     return max(points.shape[-2] for points in samples) * max(thetas.shape[-2:])
 

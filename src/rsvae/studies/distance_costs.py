@@ -42,14 +42,14 @@ def run() -> pd.DataFrame:
 
 
 def mean_bias(kernel: Energy, dim: int) -> float:
-    """Return the mean error of the kernel's approximation to ξ, over points from N(0, I)."""
+    """Returns the mean error of the kernel's approximation to ξ, over points from N(0, I)."""
     radii = torch.linspace(0, dim**0.5 + 10, 4001, dtype=torch.float64)
     density = torch.from_numpy(chi.pdf(radii.numpy(), dim))
     return torch.trapezoid((xi(radii, dim, kernel=kernel) - xi(radii, dim)) * density, radii).item()
 
 
 def measure(cases: list[tuple[Distance, Tensor]]) -> list[dict[str, float | None]]:
-    """Return the time, noise and doubling of each (distance, batch).
+    """Returns the time, noise and doubling of each (distance, batch).
 
     The repeats are interleaved, so that a burst of load cannot slow all repeats of one case.
     """
@@ -71,7 +71,7 @@ def _timed_gradient(distance: Distance, batch: Tensor) -> tuple[float, Tensor]:
 def _noise_and_doubling(
     distance: Distance, batch: Tensor, gradients: list[Tensor]
 ) -> dict[str, float | None]:
-    """Return the gradient's noise-to-signal ratio and, without noise, the effect of doubling.
+    """Returns the gradient's noise-to-signal ratio and, without noise, the effect of doubling.
 
     Doubling lists each point twice. The distribution stays the same, so a true distance does too.
     """

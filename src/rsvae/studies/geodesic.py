@@ -12,7 +12,7 @@ TARGET = np.array([[1.0, 0.0], [-1.0, 0.0]])
 
 
 def points_at(t: float) -> Array:
-    """Return the two points of μ_t on the W₂ geodesic, which moves them."""
+    """Returns the two points of μ_t on the W₂ geodesic, which moves them."""
     return np.array([[t, 2.0], [-t, -2.0]])
 
 

@@ -95,7 +95,7 @@ def aae_below_avb(rng: np.random.Generator) -> Rows:
 
 
 def transport_cost(cost: Array, p: Array, q: Array) -> float:
-    """Return the lowest mean cost over all couplings of p and q (equation 1)."""
+    """Returns the lowest mean cost over all couplings of p and q (equation 1)."""
     marginals = np.vstack(
         [np.kron(np.eye(len(p)), np.ones(len(q))), np.kron(np.ones(len(p)), np.eye(len(q)))]
     )
@@ -103,7 +103,7 @@ def transport_cost(cost: Array, p: Array, q: Array) -> float:
 
 
 def best_encoder(cost: Array, p_x: Array, p_z: Array, weight: float, penalty: Divergence) -> float:
-    """Return the minimum over Q(z | x) of mean cost + weight · divergence, a convex problem."""
+    """Returns the minimum over Q(z | x) of mean cost + weight · divergence, a convex problem."""
 
     def objective(flat: Array) -> tuple[float, Array]:
         encoder = flat.reshape(cost.shape)
@@ -125,13 +125,13 @@ def best_encoder(cost: Array, p_x: Array, p_z: Array, weight: float, penalty: Di
 
 
 def aggregate_js(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
-    """Return 2·JS(Q_Z, P_Z), and its gradient with respect to the encoder."""
+    """Returns 2·JS(Q_Z, P_Z), and its gradient with respect to the encoder."""
     value, slope = _twice_js(p_x @ encoder, p_z)
     return float(value), p_x[:, None] * slope
 
 
 def pointwise_js(encoder: Array, p_x: Array, p_z: Array) -> tuple[float, Array]:
-    """Return the mean over x of 2·JS(Q(Z | x), P_Z), and its gradient."""
+    """Returns the mean over x of 2·JS(Q(Z | x), P_Z), and its gradient."""
     values, slopes = _twice_js(encoder, p_z)
     return float(p_x @ values), p_x[:, None] * slopes
 
@@ -143,12 +143,12 @@ def _minimum(solution: optimize.OptimizeResult) -> float:
 
 
 def _twice_js(q: Array, p: Array) -> tuple[Array, Array]:
-    """Return 2·JS(q, p) = D_GAN + log 4, and its gradient with respect to q."""
+    """Returns 2·JS(q, p) = D_GAN + log 4, and its gradient with respect to q."""
     middle = (p + q) / 2
     return (special.rel_entr(q, middle) + special.rel_entr(p, middle)).sum(-1), np.log(q / middle)
 
 
 def _problem(rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Return squared distances between random 1-D points, and the distributions P_X and P_Z."""
+    """Returns squared distances between random 1-D points, and the distributions P_X and P_Z."""
     cost = (rng.normal(size=(4, 1)) - rng.normal(size=5)) ** 2
     return cost, rng.dirichlet(np.full(4, 5.0)), rng.dirichlet(np.full(5, 5.0))

@@ -14,7 +14,7 @@ def run() -> pd.DataFrame:
 
 
 def curves(dim: int) -> pd.DataFrame:
-    """Return the curves by radius `a`, and the density of a normal point's radius."""
+    """Returns the curves by radius `a`, and the density of a normal point's radius."""
     a = torch.linspace(0, 20, 401, dtype=torch.float64, requires_grad=True)
     radii = a.detach().numpy()
     table = pd.DataFrame({"dim": dim, "a": radii, "density": chi.pdf(radii, dim)})

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def check_sample(name: str, points: Tensor, min_points: int = 1) -> Tensor:
-    """Check that `points` has shape (..., K, N), and return it in float32 or float64."""
+    """Checks that `points` has shape (..., K, N), and returns it in float32 or float64."""
     if not isinstance(points, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, not {type(points).__name__}")
     if points.ndim < 2 or points.numel() == 0:
@@ -23,7 +23,7 @@ def check_sample(name: str, points: Tensor, min_points: int = 1) -> Tensor:
 
 
 def check_pair(x: Tensor, y: Tensor, min_points: int = 1) -> tuple[Tensor, Tensor]:
-    """Check that two samples can be compared, and return both in the more precise dtype."""
+    """Checks that two samples can be compared, and returns both in the more precise dtype."""
     x, y = check_sample("x", x, min_points), check_sample("y", y, min_points)
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"x has dimension {x.shape[-1]} but y has {y.shape[-1]}: they must match")
@@ -34,7 +34,7 @@ def check_pair(x: Tensor, y: Tensor, min_points: int = 1) -> tuple[Tensor, Tenso
 
 
 def broadcast_batch(**batches: torch.Size) -> tuple[int, ...]:
-    """Broadcast the arguments' batch shapes, or raise an error that names the arguments."""
+    """Broadcasts the arguments' batch shapes, or raises an error that names the arguments."""
     common = [1] * max([len(batch) for batch in batches.values()])
     for batch in batches.values():
         for axis in range(-len(batch), 0):
@@ -47,14 +47,14 @@ def broadcast_batch(**batches: torch.Size) -> tuple[int, ...]:
 
 
 def uniform_weights(points: Tensor) -> Tensor:
-    """Return the weight 1 / K for each point, with shape (..., K), in float64."""
+    """Returns the weight 1 / K for each point, with shape (..., K), in float64."""
     return points.new_full(points.shape[:-1], 1 / points.shape[-2], dtype=torch.float64)
 
 
 def with_weights(
     name: str, points: Tensor, weights: Tensor | None, min_points: int
 ) -> tuple[Tensor, Tensor]:
-    """Return the points and their checked, normalised weights, broadcast to one batch shape."""
+    """Returns the points and their checked, normalised weights, broadcast to one batch shape."""
     if weights is None:
         return points, uniform_weights(points)
     weights = torch.as_tensor(weights, device=points.device, dtype=torch.float64)
@@ -78,7 +78,7 @@ def with_weights(
 
 
 def normal_points(count: int, like: Tensor, generator: torch.Generator | None) -> Tensor:
-    """Draw `count` points from N(0, I), with the dimension, dtype and device of `like`.
+    """Draws `count` points from N(0, I), with the dimension, dtype and device of `like`.
 
     The draw is always in float32, so that a seed gives the same points in every dtype.
     """
@@ -90,7 +90,7 @@ def normal_points(count: int, like: Tensor, generator: torch.Generator | None) -
 
 
 def random_directions(count: int, like: Tensor, generator: torch.Generator | None) -> Tensor:
-    """Draw uniform unit vectors, with shape (count, N), in float64."""
+    """Draws uniform unit vectors, with shape (count, N), in float64."""
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"directions must be 1, 2, 3..., not {count!r}")
     return torch.nn.functional.normalize(normal_points(count, like, generator).double())

@@ -22,7 +22,7 @@ def define(
     *,
     size: Callable[..., int],
 ) -> Callable[..., Tensor]:
-    """Return a differentiable function of `(*tensors, *options)` with one value per sample.
+    """Returns a differentiable function of `(*tensors, *options)` with one value per sample.
 
     Args:
         name: The operator's name in `torch.ops.rsvae`.
@@ -124,7 +124,7 @@ class _Rules:
         grad_output: Tensor | None,
         *vectors: Tensor | None,
     ) -> tuple[Tensor | None, ...]:
-        """Scale the saved gradients by `grad_output`.
+        """Scales the saved gradients by `grad_output`.
 
         Those gradients are outputs too. `vectors` are their own incoming gradients, which are None
         except in a second derivative.
@@ -148,7 +148,7 @@ class _Rules:
         return tuple(results.get(index) for index in range(len(ctx.needs_input_grad)))
 
     def vmap(self, call: Callable[..., Any], info: Any, in_dims: Any, *inputs: Any) -> Any:
-        """Call the function with the mapped dimension as the first batch dimension."""
+        """Calls the function with the mapped dimension as the first batch dimension."""
         tensors = [
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
             for tensor, dim in zip(inputs[: self.count], in_dims, strict=False)
@@ -167,7 +167,7 @@ class _Rules:
         options: list[Any],
         needed: list[int],
     ) -> dict[int, Tensor]:
-        """Return the Hessian-vector product for each `needed` tensor, keyed by its index."""
+        """Returns the Hessian-vector product for each `needed` tensor, keyed by its index."""
 
         def gradients(varied: dict[int, Tensor]) -> dict[int, Tensor | None]:
             arguments = [varied.get(index, tensor) for index, tensor in enumerate(tensors)]
@@ -186,7 +186,7 @@ class _Rules:
 
 
 def _for_operator(function: Callable[..., Results]) -> Callable[..., tuple[Tensor, ...]]:
-    """Adapt a function to an operator's rules: results are contiguous, and never None."""
+    """Adapts a function to an operator's rules: results are contiguous, and never None."""
 
     def adapted(*inputs: Any) -> tuple[Tensor, ...]:
         results = function(*inputs)

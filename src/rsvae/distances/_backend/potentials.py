@@ -45,7 +45,7 @@ class Power:
         return q * ratio, self.exponent * ratio
 
     def ratio_(self, q: Tensor) -> Tensor:
-        """Compute g(q) / q in place."""
+        """Computes g(q) / q in place."""
         if self.exponent == 0.5:  # For other exponents, pow is slower than log and exp.
             return q.pow_(-0.5)
         return q.log_().mul_(self.exponent - 1).exp_()
@@ -54,7 +54,7 @@ class Power:
 def by_differences(
     g: KernelFunction, x: Tensor, y: Tensor | None, weights: Tensor, with_grad: bool
 ) -> Potential:
-    """Compute φ and ∇φ from explicit differences. This is differentiable, and needs no GPU sync."""
+    """Computes φ and ∇φ from explicit differences. It is differentiable, and needs no GPU sync."""
     sources, weights = (x if y is None else y).unsqueeze(-3), weights.unsqueeze(-2)
     parts: list[Potential] = []
     for rows in x.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // sources.numel(), -2):
@@ -69,14 +69,14 @@ def by_differences(
 def by_matmul(
     g: KernelFunction, x: Tensor, y: Tensor | None, weights: Tensor, with_grad: bool
 ) -> Potential:
-    """Compute φ and ∇φ with matmuls, on a CPU. Close pairs are recomputed from differences."""
+    """Computes φ and ∇φ with matmuls, on a CPU. Close pairs are recomputed from differences."""
     return _by_blocks(g, x, y, weights, with_grad, upcast=False)
 
 
 def by_float64_matmul(
     g: KernelFunction, x: Tensor, y: Tensor | None, weights: Tensor, with_grad: bool
 ) -> Potential:
-    """Compute φ and ∇φ of float32 points with float64 matmuls, on a GPU.
+    """Computes φ and ∇φ of float32 points with float64 matmuls, on a GPU.
 
     The extra precision replaces the search for close pairs, which would need a GPU sync.
     """
@@ -123,7 +123,7 @@ class _Block:
     def add_close_pairs(
         self, g: KernelFunction, source: "_Block", samples: Tensor, rows: Tensor, columns: Tensor
     ) -> None:
-        """Add the terms of the pairs (self's `rows`, source's `columns`), from differences."""
+        """Adds the terms of the pairs (self's `rows`, source's `columns`), from differences."""
         if self.close_grad is None:
             self.close_grad = self.points.new_zeros(self.points.shape)
         _, count, dim = self.points.shape
@@ -136,7 +136,7 @@ class _Block:
             self.close_grad.view(-1, dim).index_add_(0, flat_rows, grad.to(weight.dtype))
 
     def finish(self, g: KernelFunction, with_grad: bool) -> Potential:
-        """Return φ and ∇φ at the block's points. This overwrites the block, to save memory."""
+        """Returns φ and ∇φ at the block's points. This overwrites the block, to save memory."""
         factor = 2.0
         if isinstance(g, Power):
             # The sums hold g(q) / q in place of g′, and q = left · right, so they also give φ.
@@ -162,7 +162,7 @@ def _split(points: Tensor, centre: Tensor, weights: Tensor, upcast: bool) -> lis
 
 
 def _add_pairs(g: KernelFunction, a: _Block, b: _Block, both_ways: bool, with_grad: bool) -> None:
-    """Add the terms of b's points to a's sums and, if `both_ways`, those of a's points to b's."""
+    """Adds the terms of b's points to a's sums and, if `both_ways`, those of a's points to b's."""
     squares = _matmul(a.left, b.right.mT)
     if a is b:
         squares.diagonal(0, 1, 2).fill_(torch.inf)
@@ -196,7 +196,7 @@ def _add_pairs(g: KernelFunction, a: _Block, b: _Block, both_ways: bool, with_gr
 
 
 def _close_pairs(squares: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
-    """Return the sample, row and column of each entry that is at most its row's threshold."""
+    """Returns the sample, row and column of each entry that is at most its row's threshold."""
     has_close = squares.amin(2, keepdim=True) <= threshold
     if not has_close.any():
         return None
@@ -206,7 +206,7 @@ def _close_pairs(squares: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor, Te
 
 
 def _at_differences(g: KernelFunction, differences: Tensor) -> tuple[Tensor, Tensor]:
-    """Return g and g′ at the squared length of each difference, or zeros for equal points."""
+    """Returns g and g′ at the squared length of each difference, or zeros for equal points."""
     squares = (differences * differences).sum(-1)
     equal = squares < torch.finfo(squares.dtype).tiny
     value, slope = g(squares.masked_fill(equal, 1))
@@ -221,7 +221,7 @@ def _concatenate(parts: list[Potential]) -> Potential:
 
 
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Return a @ b for shapes (B, I, J) and (B, J, L), ignoring autocast."""
+    """Returns a @ b for shapes (B, I, J) and (B, J, L), ignoring autocast."""
     (samples, rows, inner), columns = a.shape, b.shape[2]
     if HAS_ONEDNN and a.dtype == torch.float32 and rows * inner * columns >= MIN_ONEDNN_WORK:
         if samples == 1:
@@ -233,7 +233,7 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _onednn_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Return a @ b from oneDNN's linear layer, which is twice as fast as MKL on AMD processors."""
+    """Returns a @ b from oneDNN's linear layer, which is twice as fast as MKL on AMD processors."""
     if not a.is_contiguous():  # oneDNN would copy `a`, which is the larger matrix.
         return _onednn_matmul(b.T.contiguous(), a.T).T
     result: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")

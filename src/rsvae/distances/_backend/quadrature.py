@@ -40,12 +40,12 @@ class Mixture:
     masses: Tensor
 
     def between_points(self, squares: Tensor) -> Tensor:
-        """Return g_δ(r) for each r² in `squares`."""
+        """Returns g_δ(r) for each r² in `squares`."""
         chunks = self._chunks(squares)
         return torch.cat([-torch.expm1(-q * self.rates) @ self.masses for q in chunks])
 
     def to_normal(self, squares: Tensor, dim: int) -> Tensor:
-        """Return g_N(a) = E g_δ(|x − Z|) − ½ E g_δ(|Z − Z′|) for each a² = |x|² in `squares`.
+        """Returns g_N(a) = E g_δ(|x − Z|) − ½ E g_δ(|Z − Z′|) for each a² = |x|² in `squares`.
 
         E exp(−t|x − Z|²) = (1 + 2t)^(−N/2) exp(−t a² / (1 + 2t)), and
         E exp(−t|Z − Z′|²) = (1 + 4t)^(−N/2).
@@ -63,7 +63,7 @@ class Mixture:
 
 
 def power_mixture(beta: float) -> Mixture:
-    """Return the mixture for r^β, which is μ(dt) = h t^(−1−h) dt / Γ(1 − h) with h = β/2."""
+    """Returns the mixture for r^β, which is μ(dt) = h t^(−1−h) dt / Γ(1 − h) with h = β/2."""
     h = beta / 2
     log_rates = _grid(-MAX_LOG_RATE, MAX_LOG_RATE, STEP)
     masses = STEP * h / math.gamma(1 - h) * torch.exp(-h * log_rates)
@@ -74,7 +74,7 @@ def power_mixture(beta: float) -> Mixture:
 
 
 def matern_mixture(s: float, projection_dim: int, dim: int) -> Mixture:
-    """Return the mixture for the H^s kernel, averaged over projections from N to d dimensions.
+    """Returns the mixture for the H^s kernel, averaged over projections from N to d dimensions.
 
     μ is 2k(0) times the distribution of B / (4T), where T ~ Gamma(s − d/2), and
     B ~ Beta(d/2, (N − d)/2) is the fraction of a squared length that a projection keeps.
@@ -96,7 +96,7 @@ def matern_mixture(s: float, projection_dim: int, dim: int) -> Mixture:
 
 
 def _beta_nodes(projection_dim: int, dim: int) -> tuple[list[float], list[float]]:
-    """Return values of log B and their probabilities, on a grid in logit(B).
+    """Returns values of log B and their probabilities, on a grid in logit(B).
 
     The density of B can be infinite at 0 and 1, but that of logit(B) is smooth.
     """
@@ -114,7 +114,7 @@ def _grid(start: float, stop: float, step: float) -> Tensor:
 
 
 def cached(build: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Cache a function that builds tensors, and run it outside inference mode and torch.func.
+    """Caches a function that builds tensors, and runs it outside inference mode and torch.func.
 
     Tensors created under either could not be reused by later callers.
     """
@@ -151,7 +151,7 @@ class Interpolant:
         self._coefficients = cached(torch.cat([tails[:, :1], pieces, tails[:, 1:]], dim=1).to)
 
     def __call__(self, squares: Tensor) -> tuple[Tensor, Tensor]:
-        """Return f(q) and f′(q) for each q in `squares`."""
+        """Returns f(q) and f′(q) for each q in `squares`."""
         shifted = squares + self.shift if self.shift else squares
         position = shifted.log() / STEP
         start = position.detach().nan_to_num().floor_()

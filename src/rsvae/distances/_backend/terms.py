@@ -26,7 +26,7 @@ FEW_DIFFERENCES = 2**22
 
 
 def register(name: str) -> Callable[[Builder], Builder]:
-    """Register the decorated `build(count, dim, *parameters)` under a name for `KernelSpec`."""
+    """Registers the decorated `build(count, dim, *parameters)` under a name for `KernelSpec`."""
 
     def decorator(build: Builder) -> Builder:
         _BUILDERS[name] = build
@@ -36,25 +36,25 @@ def register(name: str) -> Callable[[Builder], Builder]:
 
 
 def mean_within(spec: KernelSpec, x: Tensor, u: Tensor, *, unbiased: bool = False) -> Tensor:
-    """Return ΣΣ u_k u_l g(|x_k − x_l|²), with shape (...). If unbiased, divide by 1 − Σ u_k²."""
+    """Returns ΣΣ u_k u_l g(|x_k − x_l|²), with shape (...). If unbiased, divide by 1 − Σ u_k²."""
     total = _within(x, u, *spec)
     return total / (1 - u.square().sum(-1)) if unbiased else total
 
 
 def mean_across(spec: KernelSpec, x: Tensor, u: Tensor, y: Tensor, v: Tensor) -> Tensor:
-    """Return ΣΣ u_k v_j g(|x_k − y_j|²), with shape (...)."""
+    """Returns ΣΣ u_k v_j g(|x_k − y_j|²), with shape (...)."""
     batch = broadcast_batch(x=x.shape[:-2], y=y.shape[:-2])
     x, y = x.expand(*batch, -1, -1), y.expand(*batch, -1, -1)
     return _across(x, u.expand(*batch, -1), y, v.expand(*batch, -1), *spec)
 
 
 def at_norms(spec: KernelSpec, x: Tensor, dim: int) -> Tensor:
-    """Return g(|x_k|²), with shape (..., K), where g is built for `dim` dimensions."""
+    """Returns g(|x_k|²), with shape (..., K), where g is built for `dim` dimensions."""
     return _at_norms(x, *spec, dim)
 
 
 def at_norms_with_slope(spec: KernelSpec, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """Return g(|x_k|²) and g′(|x_k|²). Use this inside an operator."""
+    """Returns g(|x_k|²) and g′(|x_k|²). Use this inside an operator."""
     name, parameters = spec
     squares = x.to(torch.float64, copy=True).pow_(2).sum(-1)
     return _BUILDERS[name](1, dim, *parameters)(squares)
@@ -68,7 +68,7 @@ def potential(
     scale: Tensor | None,
     differentiable: bool,
 ) -> potentials.Potential:
-    """Return φ(x_k) = Σ_j w_j g(|x_k − y_j|²) and, given `scale`, the gradient scale_k ∇φ(x_k).
+    """Returns φ(x_k) = Σ_j w_j g(|x_k − y_j|²) and, given `scale`, the gradient scale_k ∇φ(x_k).
 
     `y=None` means y = x. This chooses the dtype and the algorithm. Use it inside an operator.
     """
@@ -92,7 +92,7 @@ def potential(
 
 
 def pairs_size(*points_and_weights: Tensor) -> int:
-    """Return the number of elements in a sample or in its pair matrix, whichever is larger."""
+    """Returns the number of elements in a sample or in its pair matrix, whichever is larger."""
     count = max(weights.shape[-1] for weights in points_and_weights[1::2])
     return count * max(count, points_and_weights[0].shape[-1])
 
