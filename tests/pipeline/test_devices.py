@@ -317,6 +317,9 @@ def test_the_checks_worker_is_one_process_until_an_error(monkeypatch):
     monkeypatch.setattr(devices, "open_gpu", abs)
     with contextlib.closing(gpu_check.Worker(devices.Gpu(0, "id", "H100", 1, 1))) as worker:
         first = worker.run(os.getpid)
+        arguments = schema.load().settings(None, "vae"), (1, 16, 16), "cpu"
+        losses = worker.run(device_comparison.losses, *arguments, host_noise=True)
+        assert losses == pytest.approx(device_comparison.losses(*arguments), rel=1e-4)
         assert worker.run(os.getpid) == first != os.getpid()
         with pytest.raises(ValueError, match="invalid literal"):
             worker.run(int, "x")

@@ -229,7 +229,7 @@ class Config(Strict):
         """Whether this is `experiment: reference`, which redraws the published results."""
         return self.experiment == REFERENCE.name
 
-    def model_copy(self, **options: Any) -> Self:  # type: ignore[override]
+    def model_copy(self, **options: Any) -> Self:
         """Copy the config as pydantic does, but without the results of `cached` methods."""
         copy = super().model_copy(**options)
         copy.__dict__.pop("_cache", None)
@@ -319,7 +319,7 @@ class Config(Strict):
     def _list_setting(self, dataset: str, model: str, key: str) -> list[Any]:
         """Return `key` from the last entry that sets it, or else from the top level."""
         layers = [*reversed(self._entries(dataset, model)), self]
-        return next(values for layer in layers if (values := getattr(layer, key)))
+        return list(next(values for layer in layers if (values := getattr(layer, key))))
 
     def _entries(self, dataset: str | None, model: str) -> list[Entry]:
         """Return the entries of the dataset, the model's bases and the model, in that order."""

@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
-
-import torch
+from typing import ParamSpec, TypeVar
 
 from rsvae.config import records, schema
 from rsvae.config.experiment import Experiment
@@ -22,6 +20,7 @@ from rsvae.util.code_hashes import hash_code
 from rsvae.util.errors import InputError, first_line
 from rsvae.util.sizes import Shape
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 # The relative error that is allowed. It is meant to catch a wrong kernel, not rounding.
@@ -35,7 +34,7 @@ def check_here(overrides: list[Path], device: str) -> None:
 
 
 def check(experiment: Experiment, device: str) -> None:
-    """Compare one GPU of each model name with the CPU, and raise an InputError if results differ.
+    """Compare one GPU of each type with the CPU, and raise an InputError if results differ.
 
     Args:
         experiment: Its models and feature networks are the ones that are compared.
@@ -71,7 +70,7 @@ class Worker:
         self.gpu = gpu
         self.pool: ProcessPoolExecutor | None = None
 
-    def run(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    def run(self, function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
         """Call the function in the worker process, where `cuda` means this worker's GPU."""
         self.pool = self.pool or ProcessPoolExecutor(
             1, multiprocessing.get_context("spawn"), devices.open_gpu, (self.gpu.number,)
@@ -162,7 +161,7 @@ def _failing_features(experiment: Experiment, worker: Worker) -> Iterator[str]:
 def _feature_error(extractor: str, weights: Path, precision: str) -> float:
     cpu = device_comparison.features(extractor, weights, "cpu", precision)
     gpu = device_comparison.features(extractor, weights, "cuda", precision)
-    return float(torch.dist(gpu, cpu) / cpu.norm())
+    return float((gpu - cpu).norm() / cpu.norm())
 
 
 def _image_shape(experiment: Experiment, dataset: str) -> Shape:

@@ -22,6 +22,7 @@ PER_USER_LIMIT = re.compile(r"QOSMaxSubmitJobPerUserLimit|AssocMaxSubmitJobLimit
 # then Slurm may requeue it, or its accounting database may catch up.
 MAX_POLLS = {"PREEMPTED": 2, None: 3}
 
+# The clusters, apart from the default one, that jobs were submitted to.
 _other_clusters: set[str] = set()
 
 
@@ -122,7 +123,7 @@ def _patch_polling() -> None:
 
 
 def _give_up_if_lost(executor: Any, info: Any, states: dict[str, str], polls: Counter[str]) -> bool:
-    """Count the polls in a row in which a job is preempted or not listed, up to MAX_POLLS."""
+    """Cancel the job and return True if it was preempted or not listed in MAX_POLLS polls."""
     job_id = info.external_jobid
     state = next((states[key] for key in plugin._status_lookup_ids(job_id) if key in states), None)
     polls[job_id] = polls[job_id] + 1 if state in MAX_POLLS else 0
@@ -152,7 +153,7 @@ def _has_no_jobs() -> bool:
 
 
 def _cluster_options() -> list[str]:
-    """`--clusters` needs an accounting database, so it is passed only if a job went elsewhere."""
+    """Return `--clusters` only if a job is on another cluster, as it needs a Slurm database."""
     return ["--clusters=all"] if _other_clusters else []
 
 

@@ -30,7 +30,7 @@ def choose(name: str) -> torch.device:
     """
     if name == "cpu":
         return torch.device("cpu")
-    current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     errors = []
     for number in sorted(range(torch.cuda.device_count()), key=lambda number: number != current):
         if not (error := open_gpu(number)):

@@ -31,7 +31,7 @@ def assigned_by_slurm() -> bool:
 
 
 def install_advice(cuda_version: str | None) -> list[str]:
-    """Return a sentence for each GPU model in this machine that needs another build of torch.
+    """Return a sentence for each type of GPU in this machine that needs another build of torch.
 
     Args:
         cuda_version: `torch.version.cuda` of the installed build, such as "13.0".
@@ -51,7 +51,7 @@ def install_advice(cuda_version: str | None) -> list[str]:
             remedy = f"driver {min(min_drivers.values())}" if min_drivers else "a newer GPU"
             advice.append(
                 f"No build supports {gpu}: it needs {remedy}. "
-                f"For the CPU's build, run {install_command('cpu')}"
+                f"To use the CPU instead, run {install_command('cpu')}"
             )
         elif installed not in builds:
             advice.append(f"For {gpu}, run {install_command(builds[0])}")
