@@ -64,9 +64,10 @@ def test_encode_and_reconstruct_agree_with_python(cli, trained):
         ("encode RUN colour.npy --out codes.npy", "takes grey"),
         ("encode RUN colour.npy --out codes.csv", "must end in .npy"),
         ("encode RUN colour.npy --out colour.npy", "is the source"),
+        ("encode RUN colour.npy:train --out colour.npy", "is the source"),
         ("sample RUN --count 1000000000000 --out s.npy", "needs 256.0 TB"),
         ("train --data colour.npy --out new --set latent_dim=1000000", "needs 40 GB"),
-        ("score colour.npy larger.npy", "16×16 and 24×20, which alone"),
+        ("score colour.npy larger.npy", "16×16 and 24×20, and the size affects"),
         ("init RUN", "not empty"),
         ("status", "no experiment has started"),
     ],
@@ -79,7 +80,8 @@ def test_a_mistake_is_one_line(cli, trained, arguments, cause):
     )
 
 
-def test_train_reads_a_working_copys_config_and_no_strangers(cli, tmp_path, monkeypatch):
+@pytest.mark.end_to_end
+def test_train_reads_a_working_copys_config_but_not_another_projects(cli, tmp_path, monkeypatch):
     cli("init", tmp_path)
     monkeypatch.chdir(tmp_path)
     np.save("deep.npy", blobs(12).astype(np.uint16) * 16)
@@ -111,7 +113,9 @@ def pull(codes, *, note):
 """
 
 
-def test_options_reach_the_users_functions_and_open_no_code(cli, tmp_path, monkeypatch):
+def test_options_reach_the_users_functions_and_loading_runs_no_code_unasked(
+    cli, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     np.save("a.npy", blobs(12))
     (tmp_path / "own.py").write_text(OWN_PARTS)
@@ -134,7 +138,7 @@ def test_train_takes_one_model_of_a_grid(cli, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["weight"] == 10
 
 
-def test_a_model_takes_images_as_people_hold_them(trained):
+def test_a_model_takes_images_in_any_common_dtype(trained):
     model, images = load_run(trained), blobs(6)
     codes = model.encode(torch.tensor(images))
     for same in (images, images.astype(np.int64), images / 255, torch.tensor(images).int()):
@@ -155,6 +159,7 @@ def test_a_model_takes_images_as_people_hold_them(trained):
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.end_to_end
 def test_help_and_the_workflows_plan_load_no_torch():
     program = """
 import sys, rsvae.cli
@@ -168,6 +173,7 @@ rsvae.cli.app(["--help"])
     assert "reconstruct" in run(sys.executable, "-c", program)
 
 
+@pytest.mark.end_to_end
 def test_only_the_commands_flush_subnormal_floats():
     program = """
 import torch, rsvae.training.runs, rsvae.util.runtime

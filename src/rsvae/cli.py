@@ -1,4 +1,4 @@
-"""The `rsvae` command. Each one imports what it needs, so that `--help` starts at once."""
+"""The `rsvae` command. Each subcommand imports what it needs, so that `--help` starts quickly."""
 
 import json
 import math
@@ -26,35 +26,37 @@ SOURCE = (
     "Append :train or :test for one part."
 )
 Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE)]
-Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `rsvae train`.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a trained run.")]
 Images = Annotated[Path, Option(help="An image file for one sheet, an .npy, or a new folder.")]
-Size = Annotated[int | None, Option(min=1, help="Resize and crop the images to this side.")]
+Size = Annotated[
+    int | None, Option(min=1, help="Resize and crop the images to a square of this side.")
+]
 White = Annotated[
-    float | None, Option(help="The stored value that means white, as 4095 for 12 bits in 16.")
+    float | None, Option(help="The stored value that means white, e.g. 4095 for 12-bit data.")
 ]
 Network = Annotated[
-    str | None, Option(help="FILE.py:NAME, for a run that was trained with a network of your own.")
+    str | None, Option(help="FILE.py:NAME, if the run was trained with your own network.")
 ]
 Device = Annotated[
     Literal["auto", "any", "cuda", "cpu"],
-    Option(envvar="RSVAE_DEVICE", help="auto and any use CUDA when it is present."),
+    Option(envvar="RSVAE_DEVICE", help="auto and any use a GPU if there is one."),
 ]
 CudaGraphs = Annotated[
     bool | None,
     Option(
         "--cuda-graphs/--no-cuda-graphs",
         envvar="RSVAE_CUDA_GRAPHS",
-        help="Replay steps as CUDA graphs.",
-        show_default="where `rsvae check` has proved them",
+        help="Run training steps as CUDA graphs, which is faster.",
+        show_default="on if `rsvae check` has passed for this GPU",
     ),
 ]
 DataDirs = Annotated[
     list[Path] | None,
-    Option("--data-dir", envvar="RSVAE_DATA_DIRS", help="Look here before any download."),
+    Option("--data-dir", envvar="RSVAE_DATA_DIRS", help="Search here before downloading."),
 ]
 
 app = typer.Typer(
-    help="Train, sample and score Radon-Sobolev auto-encoders and their rivals.",
+    help="Train, sample and score Radon-Sobolev auto-encoders and other generative models.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -64,39 +66,39 @@ app = typer.Typer(
 @app.command()
 def train(
     data: Annotated[str, Option(metavar="SOURCE", help=SOURCE)],
-    out: Annotated[Path, Option(metavar="RUN", help="The folder for the run.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")],
     model: Annotated[
-        str, Option(help="rs, rs_exact, sw, cw, vae, wae_mmd... as in the config.")
+        str, Option(help="A model of the config: rs, rs_exact, sw, cw, vae, wae_mmd...")
     ] = "rs",
-    epochs: Annotated[int | None, Option(help="By default the config's: 500.")] = None,
+    epochs: Annotated[int | None, Option(help="By default as in the config: 500.")] = None,
     seed: Annotated[
-        int | None, Option(help="Decides the start, the batches and all noise.", show_default="0")
+        int | None, Option(help="Seeds the initial weights, batches and noise.", show_default="0")
     ] = None,
     changes: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, as in weight=10."),
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, e.g. weight=10."),
     ] = None,
     config_file: Annotated[
-        Path | None, Option("--config", help="YAML with models or datasets of your own.")
+        Path | None, Option("--config", help="YAML with your own models or datasets.")
     ] = None,
     size: Size = None,
     white: White = None,
     data_dirs: DataDirs = None,
     device: Device = "auto",
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a finished run with other settings.")
+        bool, Option("--overwrite", help="Replace a finished run that has other settings.")
     ] = False,
     cuda_graphs: CudaGraphs = None,
-    checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 300,
+    checkpoint_seconds: Annotated[float, Option(min=0, help="Seconds between checkpoints.")] = 300,
 ) -> None:
-    """Train a model. The same command resumes it, and more epochs extend it."""
+    """Train a model. Run the same command to resume, or with more epochs to train further."""
     from rsvae.config import schema
     from rsvae.config.yaml_files import assignments
     from rsvae.data.prepare import load_split
 
     base, others = schema.in_use(), [config_file] if config_file else []
     known = schema.load(*others, base=base)
-    names = ["the package's" if base == schema.SHIPPED else base, *others]
+    names = ["the package's default" if base == schema.SHIPPED else base, *others]
     print(f"config: {', then '.join(map(str, names))}", file=sys.stderr)
     dataset = data if data in known.dataset_settings else None
     given = {key: value for key, value in (("seed", seed), ("epochs", epochs)) if value is not None}
@@ -138,21 +140,21 @@ def train(
 def sample(
     run: Run,
     out: Images,
-    count: Annotated[int, Option(min=1, help="How many images.")] = 64,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Decides the codes.")] = 0,
+    count: Annotated[int, Option(min=1, help="The number of images.")] = 64,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds the latents.")] = 0,
     sampler: Annotated[
-        str, Option(help=f"Where the codes come from: {PRIOR}, {', '.join(SAMPLERS)}.")
+        str, Option(help=f"Where the latents come from: {PRIOR}, {', '.join(SAMPLERS)}.")
     ] = PRIOR,
     data: Annotated[
         str | None,
-        Option(metavar="SOURCE", help="Start the sampler from these, not the training images."),
+        Option(metavar="SOURCE", help="Give the sampler these images, not the training set."),
     ] = None,
     white: White = None,
     data_dirs: DataDirs = None,
     network: Network = None,
     device: Device = "auto",
 ) -> None:
-    """Draw new images from a trained model."""
+    """Generate images with a trained model."""
     if sampler not in (PRIOR, *SAMPLERS):
         raise InputError(f"--sampler is one of {PRIOR}, {', '.join(SAMPLERS)}, not {sampler}")
     if data and sampler == PRIOR:
@@ -164,17 +166,16 @@ def sample(
 
     model = _load(run, device, network)
     if sampler == PRIOR:
-        export.save(samplers.sample_batches(model, count, seed), count, out)
-        return
-    if model.encoder is None:
+        encoded = None
+    elif model.encoder is None:
         raise InputError(f"--sampler {sampler} needs an encoder, and {run} is a GAN")
-    if data:
-        codes = _encoded(model, _open_for(model, data, white, data_dirs, out))
-        # A folder lists its images class by class.
-        codes = codes[torch.randperm(len(codes), generator=torch.Generator().manual_seed(0))]
+    elif data:
+        encoded = _encode(model, _open_for(model, data, white, data_dirs, out))
+        # Shuffled, because a folder lists its images by class and gmm fits only the first ones.
+        encoded = encoded[torch.randperm(len(encoded), generator=torch.Generator().manual_seed(0))]
     else:
-        codes = latents.load_training_latents(run)
-    export.save(samplers.sample_batches(model, count, seed, sampler, codes), count, out)
+        encoded = latents.load_training_latents(run)
+    export.save(samplers.sample_batches(model, count, seed, sampler, encoded), count, out)
 
 
 @app.command()
@@ -182,7 +183,7 @@ def reconstruct(
     run: Run,
     source: Source,
     out: Images,
-    count: Annotated[int, Option(min=1, help="How many of the first images.")] = 32,
+    count: Annotated[int, Option(min=1, help="How many images, starting from the first.")] = 32,
     white: White = None,
     data_dirs: DataDirs = None,
     network: Network = None,
@@ -194,8 +195,10 @@ def reconstruct(
 
     model = _load(run, device, network)
     images = _open_for(model, source, white, data_dirs, out)
-    images = images.only(images.members[:count])
-    pairs = (export.paired(x, latents.reconstructions(model, x)) for x in _fitted(model, images))
+    images = images.subset(images.indices[:count])
+    pairs = (
+        export.paired(x, latents.reconstructions(model, x)) for x in _batches_for(model, images)
+    )
     export.save(pairs, 2 * len(images), out, columns=2 * math.ceil(math.sqrt(len(images) / 2)))
 
 
@@ -209,7 +212,7 @@ def encode(
     network: Network = None,
     device: Device = "auto",
 ) -> None:
-    """Write the latent codes of images."""
+    """Encode images, and write their latents."""
     if out.suffix != ".npy":
         raise InputError(f"{out} must end in .npy")
     import numpy as np
@@ -217,9 +220,9 @@ def encode(
     from rsvae.util import files
 
     model = _load(run, device, network)
-    codes = _encoded(model, _open_for(model, source, white, data_dirs, out))
+    latents = _encode(model, _open_for(model, source, white, data_dirs, out))
     with files.replacing(out) as partial:
-        np.save(partial, codes.numpy())
+        np.save(partial, latents.numpy())
 
 
 @app.command()
@@ -228,21 +231,23 @@ def score(
         str, Argument(metavar="REAL", help=f"{SOURCE} Or pytorch-fid's .npz of mu and sigma.")
     ],
     generated: Annotated[
-        list[str] | None, Argument(metavar="GENERATED...", help="One or more such sources.")
+        list[str] | None,
+        Argument(metavar="GENERATED...", help="One or more sets, given like REAL."),
     ] = None,
     save_stats: Annotated[
-        Path | None, Option(help="Write REAL's mu and sigma to this .npz, for pytorch-fid too.")
+        Path | None, Option(help="Write REAL's mu and sigma to an .npz in pytorch-fid's format.")
     ] = None,
-    cache: Annotated[bool, Option(help="Keep REAL's features for the next call.")] = True,
+    cache: Annotated[bool, Option(help="Cache REAL's features for the next call.")] = True,
     features: Annotated[
         str, Option(help=f"One of {', '.join(EXTRACTORS)}. Only inception gives FID.")
     ] = "inception",
     weights: Annotated[
         str | None,
-        Option(help="A local file of weights; for dinov2, a folder or a Hugging Face name."),
+        Option(help="A local weights file; for dinov2, a folder or a Hugging Face name."),
     ] = None,
     precision: Annotated[
-        Literal["float32", "bfloat16"], Option(help="bfloat16 changes the scores.")
+        Literal["float32", "bfloat16"],
+        Option(help="The precision of the network. It affects the scores."),
     ] = "float32",
     size: Size = None,
     white: White = None,
@@ -251,7 +256,7 @@ def score(
 ) -> None:
     """Print FID, KID with its standard error, precision, recall, density and coverage, as JSON."""
     from rsvae.data import sources
-    from rsvae.evaluation import comparison, moments
+    from rsvae.evaluation import comparison
     from rsvae.util import runtime
 
     names = [real, *(generated or [])]
@@ -259,7 +264,9 @@ def score(
         raise InputError(f"--features is one of {', '.join(EXTRACTORS)}, not {features}")
     if not (generated or save_stats):
         raise InputError("name a GENERATED set to score, or a file for --save-stats")
-    sets = [moments.read(name) or _open(name, size, white, data_dirs) for name in names]
+    sets = [
+        comparison.read_statistics(name) or _open(name, size, white, data_dirs) for name in names
+    ]
     folders = [*(data_dirs or []), *sources.DATA_DIRS]
     network = comparison.Network(features, weights, folders, runtime.prepare(device), precision)
     records = comparison.compare(sets, network, save_stats, cache=cache)
@@ -290,31 +297,33 @@ def _open(
     white: float | None,
     data_dirs: list[Path] | None,
 ) -> "Collection":
-    from rsvae.data import description, open_images, sources
+    from rsvae.data import collection, open_images, sources
 
     images = open_images(
         source, size, white=white, data_dirs=[*(data_dirs or []), *sources.DATA_DIRS]
     )
-    description.announce(images)
+    collection.announce(images)
     return images
 
 
 def _open_for(
     model: "Model", source: str, white: float | None, data_dirs: list[Path] | None, out: Path
 ) -> "Collection":
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"{out} is the source, which would be lost")
+    """Open a source at the model's image size, unless writing `out` would replace it."""
+    path = Path(source.removesuffix(":train").removesuffix(":test")).expanduser()
+    if out.exists() and path.exists() and out.samefile(path):
+        raise InputError(f"{out} is the source, which would be lost: give --out another name")
     return _open(source, model.shape[1:], white, data_dirs)
 
 
-def _encoded(model: "Model", images: "Collection") -> "Tensor":
+def _encode(model: "Model", images: "Collection") -> "Tensor":
     import torch
 
-    return torch.cat([model.encode(batch).cpu() for batch in _fitted(model, images)])
+    return torch.cat([model.encode(batch).cpu() for batch in _batches_for(model, images)])
 
 
-def _fitted(model: "Model", images: "Collection") -> Iterator["Pixels"]:
-    """The images in batches, with grey ones repeated for a colour model."""
+def _batches_for(model: "Model", images: "Collection") -> Iterator["Pixels"]:
+    """Yield the images in batches, converting grey to RGB for a colour model."""
     from rsvae.util.progress import progress
 
     if images.shape[0] > model.shape[0]:

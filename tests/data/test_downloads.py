@@ -23,8 +23,8 @@ from rsvae.util.downloads import Download, fetch
 from rsvae.util.errors import InputError
 
 CONTENT = np.random.default_rng(0).bytes(2**18)
-# Seconds. The server shares this process, which a collection of garbage can hold up.
-PATIENCE = 3
+# Seconds. The server shares this process, so garbage collection can delay it.
+TIMEOUT = 3
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -48,7 +48,7 @@ class Mirror(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body[: len(body) // 2])
         if kind == "stalls":
-            time.sleep(2 * PATIENCE)
+            time.sleep(2 * TIMEOUT)
         elif kind != "cut":
             time.sleep(0.1)
             self.wfile.write(body[len(body) // 2 :])
@@ -60,7 +60,7 @@ class Mirror(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(download, "cache_dir", lambda: tmp_path / "cache")
-    monkeypatch.setattr(download, "TIMEOUT", PATIENCE)
+    monkeypatch.setattr(download, "TIMEOUT", TIMEOUT)
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.body, server.asked, server.faults, server.starts = CONTENT, [], [], []
         server.mirrors = lambda *kinds: tuple(
@@ -76,7 +76,8 @@ def published(server, *kinds):
     return Download("file.bin", server.mirrors(*kinds), ("set",), checksum)
 
 
-def test_bad_mirrors_give_way_to_the_next(server):
+@pytest.mark.end_to_end
+def test_the_next_mirror_is_tried_after_a_bad_one(server):
     kinds = ["stalls", "forbidden", "html", "cut", "good"]
     assert fetch(published(server, *kinds)).read_bytes() == CONTENT
     # A mirror that sent something is asked for the rest, until that brings nothing more.
@@ -84,7 +85,8 @@ def test_bad_mirrors_give_way_to_the_next(server):
     assert not list(download.cache_dir().rglob("*.part"))
 
 
-def test_a_download_goes_on_from_where_it_stalled_and_shows_progress(server, monkeypatch, capsys):
+@pytest.mark.end_to_end
+def test_a_stalled_download_resumes_and_shows_progress(server, monkeypatch, capsys):
     monkeypatch.setattr("rsvae.util.progress.SECONDS_BETWEEN_LINES", 0)
     server.faults = ["stalls", "cut"]
     assert fetch(published(server, "ranges")).read_bytes() == CONTENT
@@ -93,9 +95,9 @@ def test_a_download_goes_on_from_where_it_stalled_and_shows_progress(server, mon
 
 
 @pytest.mark.parametrize("fault", ["forbidden", "html"])
-def test_the_next_command_goes_on_too(server, fault):
+def test_the_next_command_resumes_a_failed_download(server, fault):
     server.faults = ["cut", fault]
-    with pytest.raises(InputError, match="Run again to go on"):
+    with pytest.raises(InputError, match="Run again to resume"):
         fetch(published(server, "ranges"))
     assert fetch(published(server, "ranges")).read_bytes() == CONTENT
     assert server.starts == [0, 2**17, 2**17]
@@ -106,7 +108,7 @@ def test_the_next_command_goes_on_too(server, fault):
     [(CONTENT, [2**18]), (b"wrong", [5, 0]), (CONTENT + b"!", [2**18 + 1, 0])],
     ids=["whole", "wrong", "too long"],
 )
-def test_what_an_earlier_command_left_is_verified(server, tmp_path, left, starts):
+def test_a_partial_file_from_an_earlier_command_is_verified(server, tmp_path, left, starts):
     (tmp_path / "cache/set").mkdir(parents=True)
     (tmp_path / "cache/set/file.bin.0.part").write_bytes(left)
     assert fetch(published(server, "ranges")).read_bytes() == CONTENT
@@ -129,7 +131,7 @@ def test_jobs_that_download_at_once_share_one_whole_file(server):
     assert server.asked == ["good"]
 
 
-def test_data_dirs_come_first_and_a_namesake_is_passed_over(server, tmp_path):
+def test_data_dirs_come_first_and_a_file_with_the_wrong_checksum_is_skipped(server, tmp_path):
     for folder, content in (("other", b"another dataset"), ("ours", CONTENT)):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "file.bin").write_bytes(content)
@@ -138,9 +140,9 @@ def test_data_dirs_come_first_and_a_namesake_is_passed_over(server, tmp_path):
     assert server.asked == []
 
 
-def test_a_repackaged_gzip_file_is_known_by_its_content(server):
+def test_a_repackaged_gzip_file_is_verified_by_its_content(server):
     server.body = gzip.compress(CONTENT, 1)
-    assert fetch(replace(published(server, "good"), of_content=True)).read_bytes() == server.body
+    assert fetch(replace(published(server, "good"), decompress=True)).read_bytes() == server.body
 
 
 def cifar_archive(batches):
@@ -201,7 +203,7 @@ def test_cifar10_with_another_checksum_is_never_unpickled(server, monkeypatch, t
     assert not (tmp_path / "ran").exists()
 
 
-def test_the_addresses_are_torchvisions():
+def test_the_urls_and_checksums_match_torchvision():
     from torchvision.datasets import CIFAR10, MNIST, FashionMNIST
 
     for name, peer in (("mnist", MNIST), ("fashion_mnist", FashionMNIST)):

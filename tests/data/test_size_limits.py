@@ -1,4 +1,4 @@
-"""What cannot fit is refused at once. Each case runs under caps on memory, time and file size."""
+"""Data that is too large is refused at once. Subprocesses cap memory, time and file size."""
 
 import gzip
 import io
@@ -70,6 +70,7 @@ def bombs(tmp_path_factory):
     return folder
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -82,7 +83,7 @@ def bombs(tmp_path_factory):
         ("read('small', 10**7)", r"small needs 100.0 TB of memory"),
         ("write('a.npy', 10**9)", r"an array of 1,000,000,000 images needs 49.2 TB"),
         ("write('samples', 10**9)", r"a folder of 1,000,000,000 images needs 53.2 TB"),
-        ("write('a.png', 10**9)", r"a sheet takes 10000 images"),
+        ("write('a.png', 10**9)", r"a sheet takes at most 10,000 images"),
     ],
 )
 def test_refused_with_the_size_and_nothing_left_behind(bombs, call, message):

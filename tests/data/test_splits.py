@@ -1,4 +1,4 @@
-"""Splits, classes and links, and the line that says what was read. An image's shade is its name."""
+"""Splits, classes and links, and the line that says what was read. Shades identify the images."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from rsvae.data import load_images, load_labels, open_images
-from rsvae.data.description import announce
+from rsvae.data.collection import announce
 from rsvae.data.prepare import load_split, prepare
 from rsvae.data.sources import locate, source_files
 from rsvae.util.errors import InputError
@@ -56,7 +56,7 @@ def check_split(source):
         ("{}/train", "{}/test"),
     ],
 )
-def test_the_users_split_however_it_is_spelt(tmp_path, train, test):
+def test_a_split_is_found_in_any_spelling(tmp_path, train, test):
     fill(tmp_path, train, TRAIN)
     fill(tmp_path, test, TEST)
     fill(tmp_path, "", [0], side=40)  # A preview.
@@ -98,7 +98,7 @@ def test_folders_with_different_parents_are_no_split(tmp_path):
     assert load_split(str(tmp_path)).read["split"] == "drawn with split_seed 0"
 
 
-def test_a_part_that_lacks_a_class_numbers_the_others_alike(tmp_path):
+def test_classes_have_the_same_numbers_in_a_part_that_lacks_one(tmp_path):
     fill(tmp_path, "train/{}", TRAIN)
     fill(tmp_path, "test/{}", TEST[1::2])
     assert load_labels(f"{tmp_path}:test").tolist() == [1, 1]
@@ -175,7 +175,7 @@ def test_each_real_folder_once_under_its_own_name(tmp_path, links):
     ("name", "target"),
     [("gone", "../absent"), ("ring", "ring"), ("a.dcm", ""), ("a.CR2", ""), ("a.jxl", "")],
 )
-def test_what_may_hold_images_but_cannot_be_read_is_named(tmp_path, name, target):
+def test_a_broken_link_or_unreadable_format_is_named(tmp_path, name, target):
     fill(tmp_path, "{}", TEST)
     if target:
         (tmp_path / name).symlink_to(target)
@@ -204,7 +204,7 @@ def test_a_folder_with_a_datasets_name(tmp_path, monkeypatch):
     assert shades(load_images("./fashion_mnist")) == [*TEST]
 
 
-def test_labels_are_torchvisions_whatever_the_sizes(tmp_path):
+def test_labels_match_torchvision_whatever_the_image_sizes(tmp_path):
     from torchvision.datasets import ImageFolder
 
     fill(tmp_path, "{}", TRAIN)
@@ -244,3 +244,32 @@ def test_labels_that_are_not_a_class_for_each_image(tmp_path, labels, cause):
     np.savez(tmp_path / "a.npz", x=flat(TRAIN), y=labels)
     with pytest.raises(InputError, match=cause):
         load_labels(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected", "classes"),
+    [
+        ([7, -1, 3, -1], [1, -1, 0, -1], ("3", "7")),
+        ([7, np.nan, 3, -100], [1, -1, 0, -1], ("3.0", "7.0")),
+        (["b", "", "a", "nan"], [1, -1, 0, -1], ("a", "b")),
+        ([b"b", b"", b"a", b"-1"], [1, -1, 0, -1], ("a", "b")),
+        ([[0, 1], [0, 0], [1, 0], [np.nan, np.nan]], [1, -1, 0, -1], ("0", "1")),
+        ([[0, 1], [-1, -1], [0, 1], [0, 0]], [0, -1, 0, -1], ("1",)),
+        ([1, -1, 0, -1], [1, -1, 0, -1], ("0", "1")),
+        ([1, -1, 1, -1], [1, 0, 1, 0], ("-1", "1")),
+        ([1, -1, 0, -2], [3, 1, 2, 0], ("-2", "-1", "0", "1")),
+    ],
+)
+def test_unlabelled_images_get_no_class(tmp_path, labels, expected, classes):
+    np.savez(tmp_path / "a.npz", x=flat(TEST), y=labels)
+    assert load_labels(tmp_path / "a.npz").tolist() == expected
+    assert open_images(tmp_path / "a.npz").classes == classes
+
+
+def test_a_change_of_labels_changes_only_their_hash(tmp_path):
+    hashes = []
+    for labels in (ODD, 1 - ODD):
+        np.savez(tmp_path / "a.npz", x=flat(TRAIN), y=labels)
+        hashes.append(load_split(str(tmp_path / "a.npz")).hashes())
+    assert hashes[0]["data_sha256"] == hashes[1]["data_sha256"]
+    assert hashes[0]["labels_sha256"] != hashes[1]["labels_sha256"]

@@ -1,4 +1,4 @@
-"""Samples from other codes than the prior's, and the score that catches copies."""
+"""The samplers, in `rsvae sample` and in the workflow's job."""
 
 import shutil
 from pathlib import Path
@@ -10,16 +10,18 @@ from support import blobs
 
 from rsvae import load_run
 from rsvae.data import load_images
+from rsvae.data.prepare import load_split
 from rsvae.evaluation.mixture import fitted_mixture
+from rsvae.evaluation.samples import write_samples
 from rsvae.models.model import to_bytes
 
 
-def test_the_mixture_has_the_codes_law_in_any_prefix():
+def test_the_mixture_matches_the_latents_even_in_its_first_samples():
     generator = torch.Generator().manual_seed(0)
     mixing, centre = torch.tensor([[1.0, 0.8], [0.0, 0.3]]), torch.tensor([20.0, 0.0])
-    codes = torch.randn(4000, 2, generator=generator) @ mixing
-    codes[::4] += centre
-    first, rest = fitted_mixture(codes, [400, 20_000], generator)
+    latents = torch.randn(4000, 2, generator=generator) @ mixing
+    latents[::4] += centre
+    first, rest = fitted_mixture(latents, [400, 20_000], generator)
     assert (first[:, 0] > 10).float().mean() == pytest.approx(0.25, abs=0.07)
     torch.testing.assert_close(rest[rest[:, 0] < 10].T.cov(), mixing.T @ mixing, atol=0.08, rtol=0)
 
@@ -46,13 +48,23 @@ def test_the_command_draws_from_each_sampler_by_its_seed(cli, trained):
     assert gaps.amin(1).max() <= 1
 
 
+@pytest.mark.parametrize(("sampler", "count"), [("prior", 70), ("gmm", 70), ("reconstruction", 50)])
+def test_the_workflow_writes_the_same_samples_as_the_command(cli, trained, sampler, count):
+    np.save("train.npy", load_split("images.npy").train)
+    paths = {"images": Path("train.npy"), "samples": Path("job.npy")}
+    weights = trained / "weights.safetensors"
+    write_samples(weights=weights, **paths, sampler=sampler, count=70, seed=3, network="auto")
+    cli("sample", trained, "--sampler", sampler, "--seed", 3, "--count", count, "--out", "s.npy")
+    np.testing.assert_array_equal(np.load("job.npy"), np.load("s.npy"))
+
+
 @pytest.mark.parametrize("fault", ["missing", "of earlier weights"])
-def test_a_run_without_its_codes_needs_the_images_named(cli, trained, fault):
-    codes = trained / "training_codes.npz"
-    shutil.move(codes, "earlier.npz")
+def test_a_run_without_saved_latents_needs_the_images(cli, trained, fault):
+    saved = trained / "training_codes.npz"
+    shutil.move(saved, "earlier.npz")
     if fault != "missing":
         cli("train", "--data", "images.npy", "--epochs", 4, "--out", trained)
-        shutil.copy("earlier.npz", codes)
+        shutil.copy("earlier.npz", saved)
     command = "sample", trained, "--sampler", "gmm", "--out", "s.npy"
     assert "--data SOURCE" in cli(*command, ok=False)
     cli(*command, "--data", "images.npy:train")

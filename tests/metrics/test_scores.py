@@ -9,8 +9,6 @@ from scipy.spatial.distance import cdist
 from torch_fidelity.metric_kid import kid_features_to_metric
 from torch_fidelity.metric_prc import calculate_precision_recall_full
 
-from rsvae.evaluation.scoring import scores
-from rsvae.evaluation.sets import Features
 from rsvae.metrics import density_coverage, frechet_distance, kernel_distance, precision_recall
 from rsvae.models.model import to_bytes
 from rsvae.util.errors import InputError
@@ -21,7 +19,7 @@ def random():
     return np.random.default_rng(0)
 
 
-def test_frechet_distance_between_two_known_normal_laws():
+def test_frechet_distance_between_two_known_gaussians():
     standard = np.vstack([np.eye(4), -np.eye(4)]) * np.sqrt(7 / 2)  # Mean 0, covariance I.
     assert frechet_distance(standard, 1 + 2 * standard) == pytest.approx(8, abs=1e-12)
 
@@ -57,10 +55,10 @@ def test_kid_precision_and_recall_equal_torch_fidelity(random):
     )
     precision, recall = precision_recall(real, generated)
     assert (precision, recall) == pytest.approx(calculate_precision_recall_full(generated, real))
-    assert precision > recall  # The generated law is the narrower one.
+    assert precision > recall  # The generated distribution is the narrower one.
 
 
-def test_kids_error_is_the_jackknifes_and_matches_the_spread_between_samples(random):
+def test_the_error_of_kid_matches_the_jackknife_and_the_spread_between_samples(random):
     def draw():
         return random.normal(0, 1, (60, 8)), random.normal(0.7, 1, (45, 8))
 
@@ -84,7 +82,7 @@ def test_bad_feature_sets_are_refused(score):
 
 
 def wide_sets(random, kind):
-    """Sets with enough features for float32 products, and with more points than one block."""
+    """Sets with enough features for float32 matmuls, and with more points than one block."""
     mixing = random.normal(size=(5, 96))
     a, b = (np.maximum(random.normal(m, 1, (n, 5)) @ mixing, 0) for m, n in ((0, 700), (0.4, 600)))
     if kind == "tight clusters":
@@ -131,16 +129,21 @@ def test_frechet_distance_of_more_features_than_one_block(random):
 
 @pytest.mark.parametrize("dim", [3, 100, 2048])
 @pytest.mark.parametrize("distinct", [1, 50])
-def test_repeated_points_against_themselves_have_full_precision_and_recall(random, dim, distinct):
+def test_repeated_points_against_themselves_are_inside_the_balls(random, dim, distinct):
     points = random.normal(3, 1, (distinct, dim)).repeat(600 // distinct, axis=0)
     assert precision_recall(points, random.permutation(points)) == (1, 1)
     assert precision_recall(points, points + 1e-3) == (0, 0)
+    # Each point is in the ball of each of its copies.
+    assert density_coverage(points, random.permutation(points)) == (600 // distinct / 5, 1)
+    assert density_coverage(points, points + 1e-3) == (0, 0)
 
 
 @pytest.mark.parametrize(
     "score", [frechet_distance, kernel_distance, precision_recall, density_coverage]
 )
-def test_strides_and_the_default_dtype_change_nothing_and_the_sets_stay(random, score):
+def test_strides_and_the_default_dtype_change_nothing_and_the_inputs_are_not_modified(
+    random, score
+):
     a, b = wide_sets(random, "plain")
     tensors = torch.tensor(a), torch.tensor(b)
     expected = score(*tensors)
@@ -152,14 +155,6 @@ def test_strides_and_the_default_dtype_change_nothing_and_the_sets_stay(random, 
         torch.set_default_dtype(torch.float32)
     assert score(*tensors) == score(a, b) == expected
     assert np.array_equal(tensors[0], a)
-
-
-def test_only_inception_gives_fid_and_networks_do_not_mix():
-    inception, dinov2 = (Features(torch.eye(5), {"network": n}) for n in ("inception", "dinov2"))
-    assert [*scores(inception, inception)] == ["fid", "kid", "kid_se", "precision", "recall"]
-    assert all(name.startswith("dinov2_") for name in scores(dinov2, dinov2))
-    with pytest.raises(InputError, match="cannot be compared"):
-        scores(inception, dinov2)
 
 
 def test_pixels_are_rounded_and_clipped():
@@ -178,19 +173,17 @@ def test_density_and_coverage_equal_prdc(random, neighbours):
 @pytest.mark.parametrize("kind", ["tight clusters", "ties", "outlier", "tiny", "huge", "far"])
 def test_density_and_coverage_equal_those_of_exact_distances(random, kind):
     real, generated = wide_sets(random, kind)
-    inside = cdist(real, generated) < np.sort(cdist(real, real), axis=1)[:, 5:6]
+    inside = cdist(real, generated) <= np.sort(cdist(real, real), axis=1)[:, 5:6]
     expected = inside.sum(0).mean() / 5, inside.any(1).mean()
     assert density_coverage(real, generated) == pytest.approx(expected, abs=1e-12)
 
 
-def test_two_samples_of_one_law_have_the_density_and_coverage_that_theory_gives(random):
+def test_two_samples_of_one_distribution_have_the_theoretical_density_and_coverage(random):
     # Naeem et al., lemmas 1 and 2: for large sets of one size they tend to 1 and 1 − 2⁻⁵.
     density, coverage = density_coverage(*random.normal(size=(2, 3000, 4)))
     assert (density, coverage) == pytest.approx((1, 1 - 2**-5), abs=0.02)
 
 
-def test_a_set_too_small_for_density_keeps_its_other_scores():
-    few = Features(torch.randn(5, 3), {"network": "inception"})
-    assert [*scores(few, few)] == ["fid", "kid", "kid_se", "precision", "recall"]
+def test_density_needs_more_real_points_than_neighbours():
     with pytest.raises(InputError, match="5 real points cannot each have 5 neighbours"):
-        density_coverage(few.values, few.values)
+        density_coverage(torch.eye(5), torch.eye(5))

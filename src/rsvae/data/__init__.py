@@ -1,4 +1,4 @@
-"""Images from a dataset's name, a folder, an archive or an array."""
+"""Reads images and labels from a built-in dataset, a folder, an archive or a NumPy file."""
 
 from rsvae.data.sources import load_images, load_labels, open_images
 

@@ -1,8 +1,11 @@
-"""Images that are read on demand, whatever their source."""
+"""`Collection`: the images of any source, read on demand, and the line that describes them."""
 
 import math
-from collections.abc import Callable, Iterator
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,59 +20,61 @@ Indices = NDArray[np.intp]
 Labels = NDArray[np.int64]
 Size = tuple[int, int]
 
-BYTES_AT_ONCE = 2**22
+BATCH_BYTES = 2**22
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What is asked of a source."""
+class ReadOptions:
+    """The arguments of `open_images` that every kind of source needs."""
 
     size: Size | None = None
     white: float | None = None
     to_load: bool = False
-    """All the images will be loaded, so refuse early what cannot fit in memory."""
     to_split: bool = False
-    """The source's own split must be clear, and the images outside it will not be used."""
 
 
 @dataclass(frozen=True)
 class Collection:
-    """`read` takes some of `members`, and gives uint8 of shape (n, channels, height, width)."""
+    """Some or all of a source's images, read on demand as uint8 (n, channels, height, width)."""
 
     name: str
     shape: Shape
-    members: Indices
+    indices: Indices
+    """Which of the source's images are in this collection."""
     read: Callable[[Indices], Pixels]
-    labels: Labels
-    """For each image of the whole source, its place in `classes`, or −1."""
+    source_labels: Labels
+    """For each image of the whole source, an index into `classes`, or −1 if it has no label."""
     classes: tuple[str, ...] = ()
     parts: dict[str, Indices] = field(default_factory=dict)
-    """The source's own "train" and "test" members, if it has both."""
+    """The indices of "train" and "test", if the source has its own split."""
     split_origin: str = ""
-    """What made those parts, in words."""
+    """Where that split comes from, as in "from train/ and test/"."""
     outside_split: tuple[str, ...] = ()
     """The folders, files or arrays whose images are in neither part."""
     passed_over: tuple[str, ...] = ()
     selection: str = "no split applied"
-    """Which of the source's images these are, in words."""
+    """How `indices` were chosen, in words."""
 
     def __len__(self) -> int:
-        return len(self.members)
+        return len(self.indices)
 
-    def only(self, members: Indices) -> "Collection":
-        return replace(self, members=members, parts={}, outside_split=())
+    def subset(self, indices: Indices) -> "Collection":
+        return replace(self, indices=indices, parts={}, outside_split=())
 
-    def member_labels(self) -> Labels:
-        return self.labels[self.members]
+    def labels(self) -> Labels:
+        """Return each image's label, or −1 if it has none."""
+        return self.source_labels[self.indices]
 
     def batches(self) -> Iterator[Pixels]:
-        size = 1 + BYTES_AT_ONCE // math.prod(self.shape)
-        require_room(self.name, size, self.shape)
+        """Yield the images in order, about 4 MB at a time."""
+        size = 1 + BATCH_BYTES // math.prod(self.shape)
+        require_image_memory(self.name, size, self.shape)
         for start in range(0, len(self), size):
-            yield self.read(self.members[start : start + size])
+            yield self.read(self.indices[start : start + size])
 
     def load(self) -> Pixels:
-        require_room(self.name, len(self), self.shape)
+        """Return all the images as one array."""
+        require_image_memory(self.name, len(self), self.shape)
         pixels, done = np.empty((len(self), *self.shape), np.uint8), 0
         with progress(f"reading {self.name}", len(self), transient=True) as report:
             for batch in self.batches():
@@ -79,18 +84,18 @@ class Collection:
         return pixels
 
     def split(self, seed: int = 0, holdout: int = 0) -> tuple["Collection", "Collection"]:
-        """Training and test images: the source's own, or else a sixth is drawn for testing.
+        """Return the training and test images: the source's own, or a random sixth for testing.
 
-        Both are shuffled, since folders list their images by class, and scores may use only the
-        first few. With `holdout`, that many training images replace the test images.
+        Both are shuffled, because folders list their images by class and a score may use only the
+        first ones. With `holdout`, that many training images replace the test images.
         """
         random = np.random.default_rng(seed)
         if self.parts:
             train, test = (random.permutation(self.parts[name]) for name in ("train", "test"))
             origin = self.split_origin
         else:
-            tested = min(max(len(self) // 6, 4), MAX_TEST_IMAGES)
-            test, train = np.split(random.permutation(self.members), [tested])
+            test_size = min(max(len(self) // 6, 4), MAX_TEST_IMAGES)
+            test, train = np.split(random.permutation(self.indices), [test_size])
             origin = f"drawn with split_seed {seed}"
         if holdout:
             test, train = np.split(train, [holdout])
@@ -100,22 +105,74 @@ class Collection:
                 f"{self.name} gives {len(train)} training and {len(test)} test images "
                 f"({origin}), and each needs at least 4"
             )
-        return self._of_split(train, f"split {origin}"), self._of_split(test, f"split {origin}")
+        return self._as_part(train, origin), self._as_part(test, origin)
 
     def part(self, name: str) -> "Collection":
-        """The "train" or "test" images of the default split, in the source's order."""
+        """Return the "train" or "test" images of the default split, in the source's order."""
         if self.parts:
-            images = self._of_split(self.parts[name], f"split {self.split_origin}")
+            images = self._as_part(self.parts[name], self.split_origin)
         else:
             train, test = self.split()
             images = train if name == "train" else test
-        return replace(images, name=f"{self.name}:{name}", members=np.sort(images.members))
+        return replace(images, name=f"{self.name}:{name}", indices=np.sort(images.indices))
 
-    def _of_split(self, members: Indices, selection: str) -> "Collection":
+    def _as_part(self, indices: Indices, origin: str) -> "Collection":
         passed_over = (*self.outside_split, *self.passed_over)
-        return replace(self.only(members), selection=selection, passed_over=passed_over)
+        return replace(self.subset(indices), selection=f"split {origin}", passed_over=passed_over)
 
 
-def require_room(name: str, count: int, shape: Shape) -> None:
+def require_image_memory(name: str, count: int, shape: Shape) -> None:
     advice = "set a smaller `size` (--size), or use fewer images"
     require_memory(name, count * math.prod(shape), advice)
+
+
+def announce(images: Collection, test: Collection | None = None, copies: int = 0) -> dict[str, Any]:
+    """Print one line on stderr that says what was read, and return it with its facts.
+
+    For a split, `copies` is the number of `test` images that are also among the training `images`.
+    """
+    labels, amount = images.labels(), counted(len(images), "image")
+    if test is not None:
+        labels = np.concatenate([labels, test.labels()])
+        amount = f"{len(images):,} training and {len(test):,} test images"
+    classes = [images.classes[label] for label in np.unique(labels[labels >= 0])]
+    unlabelled = int((labels < 0).sum())
+    channels, height, width = images.shape
+    colour = "grey" if channels == 1 else "colour"
+    clauses = [f"{amount}, {width}×{height} {colour}", images.selection]
+    if classes:
+        clauses.append(f"{counted(len(classes), 'class', 'classes')} ({short_list(classes)})")
+        if unlabelled:
+            clauses.append(f"{counted(unlabelled, 'image')} without a class")
+    else:
+        clauses.append("no classes")
+    if images.passed_over:
+        clauses.append(f"passed over {short_list(images.passed_over)}")
+    if copies:
+        clauses.append(f"{counted(copies, 'test image')} also among the training images")
+    line = _printable("; ".join(clauses))
+    # The source's path is printed but not returned, because it differs between machines.
+    print(f"read {_printable(images.name)}: {line}", file=sys.stderr)
+    return {
+        "line": line,
+        "split": _printable(images.selection.removeprefix("split ")),
+        "classes": list(map(_printable, images.classes)),
+        "unlabelled_images": unlabelled,
+        "passed_over": list(map(_printable, images.passed_over)),
+        "test_copies": copies,
+    }
+
+
+def short_list(names: Sequence[str], limit: int = 10) -> str:
+    """Join names for a message, as in "a, b and 7 more"."""
+    shown = ", ".join(map(_printable, names[:limit]))
+    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def _printable(name: str) -> str:
+    """Replace the line breaks and undecodable bytes that a file name can hold."""
+    return " ".join(os.fsencode(name).decode(errors="replace").splitlines())

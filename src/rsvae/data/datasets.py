@@ -1,4 +1,4 @@
-"""MNIST, Fashion-MNIST and CIFAR-10, from the addresses that torchvision lists."""
+"""Reads MNIST, Fashion-MNIST and CIFAR-10, downloaded from the URLs that torchvision lists."""
 
 import gzip
 import pickle
@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rsvae.data.arrays import open_arrays
-from rsvae.data.collection import Collection, Reading
-from rsvae.data.levels import Array
+from rsvae.data.collection import Collection, ReadOptions
+from rsvae.data.pixel_range import Array
 from rsvae.util.downloads import Download, fetch, find
 
 IDX_NAMES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
@@ -21,7 +21,7 @@ IDX_NAMES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k
 
 def _idx_files(mirrors: tuple[str, ...], folders: tuple[str, ...], *sha256: str) -> list[Download]:
     return [
-        Download(f"{name}-ubyte.gz", mirrors, folders, f"sha256:{checksum}", of_content=True)
+        Download(f"{name}-ubyte.gz", mirrors, folders, f"sha256:{checksum}", decompress=True)
         for name, checksum in zip(IDX_NAMES, sha256, strict=True)
     ]
 
@@ -52,7 +52,7 @@ DATASETS = {
         )
     ],
 }
-# The content of CIFAR-10's archive, which torchvision unpacks.
+# The files in CIFAR-10's archive, which torchvision leaves unpacked.
 CIFAR_BATCHES = [
     Download(name, (), ("cifar-10-batches-py", "cifar10/cifar-10-batches-py"), f"md5:{checksum}")
     for name, checksum in {
@@ -66,18 +66,18 @@ CIFAR_BATCHES = [
 ]
 
 
-def open_dataset(name: str, reading: Reading, data_dirs: Sequence[Path]) -> Collection:
-    """The members are the training images. The test images are its other part."""
+def open_dataset(name: str, options: ReadOptions, data_dirs: Sequence[Path]) -> Collection:
+    """Open a dataset's training images. Its test images are available through `part`."""
     if name == "cifar10":
         arrays = _join_cifar(_unpacked_cifar(data_dirs) or _packed_cifar(data_dirs))
     else:
-        arrays = [_read_idx(fetch(published, data_dirs)) for published in DATASETS[name]]
+        arrays = [_read_idx(fetch(download, data_dirs)) for download in DATASETS[name]]
     train, train_labels, test, test_labels = arrays
     labels = {"train": train_labels, "test": test_labels}
-    images = open_arrays(name, {"train": train, "test": test}, labels, reading.size, reading.white)
+    images = open_arrays(name, {"train": train, "test": test}, labels, options)
     return replace(
         images,
-        members=images.parts["train"],
+        indices=images.parts["train"],
         split_origin="as published",
         selection="its training images, as published",
     )
@@ -90,15 +90,15 @@ def _read_idx(path: Path) -> Array:
 
 
 def _unpacked_cifar(data_dirs: Sequence[Path]) -> dict[str, Any]:
-    """All the batches, or none. They are pickles, which can run code, so each is verified first."""
+    """Return all the batches, or none. Pickles can run code, so each checksum is verified first."""
     batches = {}
-    for published in CIFAR_BATCHES:
-        verified = find(published, data_dirs)
+    for download in CIFAR_BATCHES:
+        verified = find(download, data_dirs)
         if verified is None:
-            for damaged in filter(Path.exists, published.places(data_dirs)):
+            for damaged in filter(Path.exists, download.places(data_dirs)):
                 print(f"passing over {damaged} (wrong checksum)", file=sys.stderr)
             return {}
-        batches[published.name] = pickle.loads(verified.read_bytes(), encoding="latin1")
+        batches[download.name] = pickle.loads(verified.read_bytes(), encoding="latin1")
     return batches
 
 

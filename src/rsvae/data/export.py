@@ -1,4 +1,4 @@
-"""Images written as one sheet, as an array, or as a folder of files."""
+"""Writes images as one sheet, an .npy, or a folder of PNG files."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from rsvae.util.errors import InputError
 from rsvae.util.limits import require_disk, size_on_disk
 from rsvae.util.pixels import Pixels, save_batches
 
-MAX_ON_A_SHEET = 10_000
+MAX_PER_SHEET = 10_000
 SHEET_SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".pbm", ".pgm", ".ppm", ".jp2", ".avif"),
@@ -21,26 +21,28 @@ SHEET_SUFFIXES = {
 
 
 def sheet(images: Pixels, columns: int | None = None) -> Image.Image:
-    """The images in rows, with a white line between them."""
+    """Return the images as one grid, with white lines between them."""
     count, channels, height, width = images.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
     cells = np.full((rows * columns, channels, height + 1, width + 1), 255, np.uint8)
     cells[:count, :, :-1, :-1] = images
     grid = cells.reshape(rows, columns, *cells.shape[1:]).transpose(0, 3, 1, 4, 2)
-    return _picture(grid.reshape(rows * (height + 1), columns * (width + 1), channels)[:-1, :-1])
+    return _to_pillow(grid.reshape(rows * (height + 1), columns * (width + 1), channels)[:-1, :-1])
 
 
 def paired(originals: Pixels, reconstructions: Pixels) -> Pixels:
-    """Each original, followed by its reconstruction."""
+    """Interleave the images, so that each original is followed by its reconstruction."""
     return np.stack([originals, reconstructions], axis=1).reshape(-1, *originals.shape[1:])
 
 
 def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None = None) -> None:
-    """`out` is an image file for a sheet, an .npy, or a new folder of PNG files."""
+    """Write `count` images to `out`: an image file for a sheet, an .npy, or a new folder."""
     if out.suffix.lower() in SHEET_SUFFIXES:
-        if count > MAX_ON_A_SHEET:
-            raise InputError(f"a sheet takes {MAX_ON_A_SHEET} images: write an .npy or a folder")
+        if count > MAX_PER_SHEET:
+            raise InputError(
+                f"a sheet takes at most {MAX_PER_SHEET:,} images: write an .npy or a folder"
+            )
         with files.replacing(out) as partial:
             sheet(np.concatenate(list(batches)), columns).save(partial)
     elif out.suffix == ".npy":
@@ -54,17 +56,17 @@ def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None =
         require_disk(f"a folder of {count:,} images", count * size_on_disk(image_size), out)
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):  # Old and new images would be scored together.
-            raise InputError(f"{out} is not empty")
+            raise InputError(f"{out} is not empty: name a new folder")
         for index, image in enumerate(image for batch in batches for image in batch):
-            _picture(image.transpose(1, 2, 0)).save(out / f"{index:0{len(str(count))}}.png")
+            _to_pillow(image.transpose(1, 2, 0)).save(out / f"{index:0{len(str(count))}}.png")
 
 
 def _peek(batches: Iterable[Pixels]) -> tuple[int, Iterator[Pixels]]:
-    """The bytes of one image, and all the batches again."""
+    """Return the size of one image in bytes, and an iterator over all the batches."""
     rest = iter(batches)
     first = next(rest)
     return first[0].nbytes, itertools.chain([first], rest)
 
 
-def _picture(channels_last: Pixels) -> Image.Image:
+def _to_pillow(channels_last: Pixels) -> Image.Image:
     return Image.fromarray(channels_last[..., 0] if channels_last.shape[2] == 1 else channels_last)

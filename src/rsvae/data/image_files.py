@@ -1,109 +1,226 @@
-"""Many image files as one set, with one size, one number of channels and one white."""
+"""Decodes image files as a viewer shows them, to one size, channel count and pixel range."""
 
 import itertools
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
-from rsvae.data import pictures, small_jpegs
-from rsvae.data.collection import Indices, Reading, Size, require_room
-from rsvae.data.levels import BYTES, Levels
-from rsvae.data.pictures import Picture
+from rsvae.data import pixel_range
+from rsvae.data.collection import Indices, ReadOptions, Size, require_image_memory
+from rsvae.data.pixel_range import SAMPLED_IMAGES, Array, Depth, PixelRange, to_bytes
 from rsvae.util.errors import InputError
 from rsvae.util.pixels import Pixels
 from rsvae.util.progress import progress
 from rsvae.util.sizes import Shape
 
-# Up to this many bytes of pixels are kept from the survey, so that their files are opened once.
-MAX_KEPT = 2**29
+# Pillow knows these formats, but they hold data, video, or drawings that need another program.
+NON_IMAGE_FORMATS = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")
+# The first pass caches this many bytes of pixels, so that their files are opened only once.
+MAX_CACHED_BYTES = 2**29
+
+Tag = ExifTags.Base
+SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
+PREVIEW_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
+WHITE_IS_ZERO = 0  # A TIFF page's PhotometricInterpretation.
+DECODE_ERRORS = (
+    *(OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, IndexError, RuntimeError),
+    *(struct.error, Image.DecompressionBombError),
+)
 
 
 class ImageFiles:
-    """Surveys the files when it is made. The members are their pictures, in order."""
+    """Reads many files as one set. A first pass over them finds the shape and the pixel range."""
 
-    def __init__(self, root: str, name: str, paths: list[str], reading: Reading) -> None:
-        self.root, self.name, self.paths, self.reading = root, name, paths, reading
-        self.levels = Levels(name, reading.white)
+    def __init__(self, root: str, name: str, paths: list[str], options: ReadOptions) -> None:
+        self.root, self.name, self.paths, self.options = root, name, paths, options
+        self.range = PixelRange(name, options.white)
         self.shape: Shape = (0, 0, 0)
         self.frames: list[tuple[int, int]] = []
-        """The number of each member's file, and of its frame in that file."""
-        self.with_other_frames: list[str] = []
-        self._kept: dict[int, Pixels] = {}
-        self._room = MAX_KEPT if reading.to_load else 0
+        """For each image, the index of its file and its page in that file."""
+        self.files_with_unused_frames: list[str] = []
+        self._cache: dict[int, Pixels] = {}
+        self._free_bytes = MAX_CACHED_BYTES if options.to_load else 0
         with progress(f"reading {name}", len(paths), transient=True) as report:
-            for number in range(len(paths)):
-                self._survey(number)
-                if number % 64 == 0:
-                    report(number + 1, "")
-        self.levels.refuse_if_dark()
+            for file in range(len(paths)):
+                self._scan(file)
+                if file % 64 == 0:
+                    report(file + 1, "")
+        self.range.check()
 
-    def read(self, members: Indices) -> Pixels:
-        pixels = np.empty((len(members), *self.shape), np.uint8)
-        unread = []
-        for row, member in enumerate(members.tolist()):
-            if member in self._kept:
-                pixels[row] = self._kept[member]
+    def read(self, indices: Indices) -> Pixels:
+        pixels = np.empty((len(indices), *self.shape), np.uint8)
+        uncached = []
+        for row, index in enumerate(indices.tolist()):
+            if index in self._cache:
+                pixels[row] = self._cache[index]
             else:
-                unread.append((*self.frames[member], row))
-        size = self.shape[1:]
-        for number, wanted in itertools.groupby(sorted(unread), lambda place: place[0]):
-            path, shown = self._locate(number)
-            if jpeg := self._small_jpeg(path):
-                pixels[[row for _, _, row in wanted]] = pictures.fitted(jpeg, self.shape[0], size)
-                continue
-            with pictures.opened(path, shown) as file:
-                for _, frame, row in wanted:
-                    picture = file.picture(frame)
-                    pixels[row] = picture.pixels(size, self.levels.white(picture.depth))
+                uncached.append((*self.frames[index], row))
+        for file, wanted in itertools.groupby(sorted(uncached), lambda entry: entry[0]):
+            with self._open(file) as image:
+                for _, page, row in wanted:
+                    frame = Frame(image, page, self._name(file))
+                    pixels[row] = frame.pixels(self.shape[1:], self.range.white(frame.depth))
         return pixels
 
-    def _survey(self, number: int) -> None:
-        path, shown = self._locate(number)
-        if self._room > 0 and (jpeg := self._small_jpeg(path)):
-            channels = len(jpeg.mode)
-            self._add(number, 0, channels, self.reading.size or jpeg.size[::-1])
-            self._keep(pictures.fitted(jpeg, channels, self.shape[1:]))
-            return
-        with pictures.opened(path, shown) as file:
-            frames = file.frames()
-            if file.has_other_frames(frames):
-                self.with_other_frames.append(self.paths[number])
-            for frame in frames:
-                picture = file.picture(frame)
-                self._add(number, frame, picture.channels, self.reading.size or picture.size())
-                self._look_at(picture)
+    def _scan(self, file: int) -> None:
+        """Add each page of a TIFF but its previews and masks, or any other file's first frame."""
+        with self._open(file) as image:
+            pages, has_more = [0], getattr(image, "is_animated", False)
+            if isinstance(image, TiffImageFile):
+                pages = [page for page in range(image.n_frames) if _is_full_page(image, page)] or [
+                    0
+                ]
+                has_more = image.n_frames > len(pages)
+            if has_more:
+                self.files_with_unused_frames.append(self.paths[file])
+            for page in pages:
+                frame = Frame(image, page, self._name(file))
+                self._add(file, page, frame.channels, self.options.size or frame.size())
+                depth = frame.depth
+                if self.range.is_undecided(depth):
+                    self.range.update(depth, frame.values())
+                if frame.is_deep and file % (1 + len(self.paths) // SAMPLED_IMAGES) == 0:
+                    self.range.sample(depth, frame.values())
+                if self._free_bytes > 0 and not self.range.is_undecided(depth):
+                    pixels = frame.pixels(self.shape[1:], self.range.white(depth))
+                    self._cache[len(self.frames) - 1] = pixels
+                    self._free_bytes -= pixels.nbytes
 
-    def _add(self, number: int, frame: int, channels: int, size: Size) -> None:
+    def _add(self, file: int, page: int, channels: int, size: Size) -> None:
         if self.frames and size != self.shape[1:]:
-            first, (_, height, width) = self._locate(0)[1], self.shape
-            other = self._locate(number)[1] + (f", page {frame + 1}," if frame else "")
+            _, height, width = self.shape
+            other = self._name(file) + (f", page {page + 1}," if page else "")
             raise InputError(
-                f"{first} is {width}×{height} but {other} is {size[1]}×{size[0]}: "
+                f"{self._name(0)} is {width}×{height} but {other} is {size[1]}×{size[0]}: "
                 "set `size` (--size) to resize and crop them"
             )
-        self.frames.append((number, frame))
+        self.frames.append((file, page))
         if channels > self.shape[0]:
             self.shape = (channels, *size)
-            if self.reading.to_load:
-                require_room(self.name, len(self.paths), self.shape)
+            if self.options.to_load:
+                require_image_memory(self.name, len(self.paths), self.shape)
 
-    def _look_at(self, picture: Picture) -> None:
-        levels, depth = self.levels, picture.depth
-        if levels.in_doubt(depth):
-            levels.see(depth, picture.values())
-        if self._room > 0 and not levels.in_doubt(depth):
-            self._keep(picture.pixels(self.shape[1:], levels.white(depth)))
+    @contextmanager
+    def _open(self, file: int) -> Iterator[Image.Image]:
+        try:
+            # Given a path, Pillow would memory-map a rotated TIFF with its sides swapped.
+            with open(f"{self.root}/{self.paths[file]}", "rb") as stream:  # noqa: PTH123
+                yield Image.open(stream, formats=_readable_formats())
+        except InputError:
+            raise
+        except DECODE_ERRORS as error:
+            reason = "not an image" if isinstance(error, UnidentifiedImageError) else error
+            raise InputError(f"cannot read {self._name(file)}: {reason}") from None
 
-    def _keep(self, pixels: Pixels) -> None:
-        self._kept[len(self.frames) - 1] = pixels
-        self._room -= pixels.nbytes
+    def _name(self, file: int) -> str:
+        return f"{self.name}/{self.paths[file]}"
 
-    def _small_jpeg(self, path: str) -> Image.Image | None:
-        """The short cut scales no pixels, so it serves only once white is known to be 255."""
-        if self.levels.in_doubt(BYTES) or self.levels.white(BYTES) != 255:
-            return None
-        return small_jpegs.decode(path)
 
-    def _locate(self, number: int) -> tuple[str, str]:
-        """A file's path, and its name in messages. pathlib is too slow for so many."""
-        return f"{self.root}/{self.paths[number]}", f"{self.name}/{self.paths[number]}"
+class Frame:
+    """One image of an open file. Its pixels are decoded only when they are needed."""
+
+    def __init__(self, image: Image.Image, page: int, name: str) -> None:
+        self.image, self.name = image, name
+        if isinstance(image, TiffImageFile):
+            image.seek(page)
+        self.tags = image.tag_v2 if isinstance(image, TiffImageFile) else {}
+        # Pillow drops the raw mode, which says how the pixels are packed, once it decodes them.
+        tiles = getattr(image, "tile", None)
+        self.raw_mode = str(tiles[0].args) if tiles else ""
+        self.is_deep = image.mode.startswith(("I", "F"))  # Grey, with more than 8 bits.
+        self.depth = self._depth()
+        self.channels = 1 if self._is_grey() else 3
+
+    def size(self) -> Size:
+        """Return the (height, width) after EXIF rotation."""
+        image = self.image
+        # For a TIFF, Pillow already reports the rotated size.
+        is_sideways = not self.tags and image.getexif().get(Tag.Orientation) in SIDEWAYS
+        return image.size if is_sideways else (image.height, image.width)
+
+    def values(self) -> Array:
+        """Return the stored values, without the alpha channel."""
+        if self.is_deep:
+            return np.asarray(self.image)
+        return np.asarray(self.image.convert("RGBA"))[..., :3]
+
+    def pixels(self, size: Size, white: float) -> Pixels:
+        """Return the image as uint8 (C, H, W): upright, on a white background, and of `size`."""
+        ImageOps.exif_transpose(self.image, in_place=True)
+        return fit(self._to_8_bits(white), self.channels, size)
+
+    def _to_8_bits(self, white: float) -> Image.Image:
+        image = self.image
+        transparent = image.info.get("transparency")
+        if self.is_deep:  # Pillow's own conversion would clip these at 255.
+            values = self.values()
+            scaled = to_bytes(self.name, values, white)
+            if self.tags.get(Tag.PhotometricInterpretation) == WHITE_IS_ZERO:
+                scaled = 255 - scaled
+            if transparent is not None:
+                scaled[values == transparent] = 255
+            return Image.fromarray(scaled)
+        if transparent is not None and self.depth.truncated:
+            raise ValueError("16-bit colour with a transparent colour; save it with alpha instead")
+        if transparent is not None and self.raw_mode in ("L;2", "L;4"):
+            # Pillow scales the pixels to 8 bits, but not the transparent value.
+            max_value = 2 ** int(self.raw_mode[-1]) - 1
+            image.info["transparency"] = (transparent & max_value) * 255 // max_value
+        if white == 255:
+            return image
+        rgba = np.array(image.convert("RGBA"))
+        rgba[..., :3] = to_bytes(self.name, rgba[..., :3], white)
+        return Image.fromarray(rgba)
+
+    def _depth(self) -> Depth:
+        bits = self.tags.get(Tag.BitsPerSample, (0,))[0]
+        if self.image.mode == "F":
+            return pixel_range.FLOATS
+        if self.is_deep:
+            return Depth(2**12 - 1, 2**12 - 1) if bits == 12 else Depth(2**16 - 1, 2**32 - 1)
+        has_16_bits = bits == 16 or re.search(";16[BL]", self.raw_mode)
+        return pixel_range.TRUNCATED if has_16_bits else pixel_range.BYTES
+
+    def _is_grey(self) -> bool:
+        if self.image.mode in ("P", "PA"):
+            colours = np.reshape(self.image.getpalette() or [], (-1, 3))
+            return bool((colours == colours[:, :1]).all())
+        return Image.getmodebase(self.image.mode) == "L"
+
+
+def fit(image: Image.Image, channels: int, size: Size) -> Pixels:
+    """Put an image on white, resize it to cover `size`, crop it, and return it as (C, H, W)."""
+    if image.has_transparency_data:
+        background = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(background, image.convert("RGBA"))
+    if image.mode != (mode := "L" if channels == 1 else "RGB"):
+        image = image.convert(mode)
+    if image.size != size[::-1]:
+        image = ImageOps.fit(image, size[::-1], Image.Resampling.LANCZOS)
+    return np.ndarray((*size, channels), np.uint8, image.tobytes()).transpose(2, 0, 1)
+
+
+@cache
+def readable_suffixes() -> frozenset[str]:
+    formats = {*_readable_formats(), "MPO"}  # Pillow's JPEG reader opens MPO files.
+    suffixes = Image.registered_extensions()
+    return frozenset(suffix for suffix, name in suffixes.items() if name in formats)
+
+
+@cache
+def _readable_formats() -> tuple[str, ...]:
+    """Return Pillow's image formats. It tries them in order, so JPEG and PNG come first."""
+    Image.init()
+    formats = [name for name in Image.ID if name not in NON_IMAGE_FORMATS]
+    return tuple(sorted(formats, key=lambda name: name not in ("JPEG", "PNG")))
+
+
+def _is_full_page(image: TiffImageFile, page: int) -> bool:
+    image.seek(page)
+    return not image.tag_v2.get(Tag.NewSubfileType, 0) & PREVIEW_OR_MASK

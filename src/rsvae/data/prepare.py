@@ -1,4 +1,4 @@
-"""A source's training and test images, loaded for training or written for the workflow."""
+"""Loads a source's training and test images, and writes them to files for the workflow."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rsvae.data.collection import Collection, Labels, Size, require_room
-from rsvae.data.description import announce_split
+from rsvae.data.collection import Collection, Labels, Size, announce, require_image_memory
 from rsvae.data.sources import open_images
 from rsvae.util import files, pixels
 from rsvae.util.errors import InputError
@@ -25,7 +24,7 @@ class LoadedSplit:
     train_labels: Labels
     test_labels: Labels
     read: dict[str, Any]
-    """The line that was printed, and its facts."""
+    """The line that says what was read, and its facts."""
 
     def hashes(self) -> dict[str, str]:
         """Return the SHA-256 of both sets of images, and that of both sets of labels."""
@@ -44,15 +43,18 @@ def load_split(
     holdout: int = 0,
     data_dirs: Sequence[Path] = (),
 ) -> LoadedSplit:
-    """The training and test images, if the networks can take them. Says what it read."""
-    if size is not None:  # Before any time goes into resizing.
+    """Load the shuffled training and test images, and print a line that says what was read.
+
+    `split_seed` and `holdout` go to `Collection.split`, and the other arguments to `open_images`.
+    """
+    if size is not None:  # Fail before any time is spent on resizing.
         check_sides(*np.broadcast_to(size, 2))
     images = open_images(
         source, size, white=white, data_dirs=data_dirs, to_load=True, to_split=True
     )
     check_sides(*images.shape[1:])
     train, test = images.split(split_seed, holdout)
-    require_room(images.name, len(train) + len(test), images.shape)
+    require_image_memory(images.name, len(train) + len(test), images.shape)
     train_pixels, test_pixels = train.load(), test.load()
     copies = _count_copies(train_pixels, test_pixels)
     if copies == len(test):
@@ -60,8 +62,8 @@ def load_split(
             f"all {copies:,} test images of {images.name} ({test.selection}) are copies of "
             "training images, so no score would mean anything: remove the copies"
         )
-    read = announce_split(train, test, copies)
-    return LoadedSplit(train_pixels, test_pixels, train.member_labels(), test.member_labels(), read)
+    read = announce(train, test, copies)
+    return LoadedSplit(train_pixels, test_pixels, train.labels(), test.labels(), read)
 
 
 def prepare(
@@ -73,7 +75,7 @@ def prepare(
     summary: Path,
     **source: Any,
 ) -> None:
-    """Write those files, from the arguments of `load_split`."""
+    """Write the four .npy files and the JSON summary. `source` holds `load_split`'s arguments."""
     split = load_split(**source)
     require_disk(source["source"], split.train.nbytes + split.test.nbytes, images.parent)
     for path, array in (
@@ -97,7 +99,7 @@ def prepare(
 
 
 def random_image_error(images: Collection) -> float:
-    """Mean squared distance between two of the images: twice the pixels' summed variance."""
+    """Return the mean squared distance between two random images: twice the total variance."""
     total, squares = np.zeros(images.shape), 0.0
     for batch in images.batches():
         total += batch.sum(0)
@@ -106,6 +108,6 @@ def random_image_error(images: Collection) -> float:
 
 
 def _count_copies(train: Pixels, test: Pixels) -> int:
-    """How many test images have the very pixels of a training image."""
+    """Return how many test images are identical to a training image."""
     trained_on = {hashlib.sha256(image.data).digest() for image in train}
     return sum(hashlib.sha256(image.data).digest() in trained_on for image in test)

@@ -1,4 +1,4 @@
-"""What a SOURCE can be."""
+"""Opens a source by its name or path, whatever its kind."""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rsvae.data import archives, arrays, folders
-from rsvae.data.collection import Collection, Reading, Size
+from rsvae.data import arrays, folders
+from rsvae.data.collection import Collection, ReadOptions, Size
 from rsvae.data.datasets import DATASETS, open_dataset
-from rsvae.data.listing import list_folder
 from rsvae.util.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,12 +25,14 @@ def load_images(
     white: float | None = None,
     data_dirs: Sequence[Path] = DATA_DIRS,
 ) -> "Tensor":
-    """The images of a source, as uint8 of shape (n, channels, height, width).
+    """Return the images of a source, as a uint8 tensor (n, channels, height, width).
 
-    The source is `mnist`, `fashion_mnist` or `cifar10` (its training images), a folder or archive
-    of image files, or an .npy or .npz file. With `:train` or `:test` appended it is that part.
-    `size`, a side or (height, width), resizes and crops. `white` is the stored value that becomes
-    255, such as 4095 for 12 bits kept in 16.
+    Args:
+        source: `mnist`, `fashion_mnist` or `cifar10` (its training images), a folder or archive
+            of image files, or an .npy or .npz file. Append `:train` or `:test` for that part.
+        size: A side or (height, width). Each image is resized to cover it, and centre-cropped.
+        white: The stored value that becomes 255, such as 4095 for 12 bits stored in 16.
+        data_dirs: Folders to search for a built-in dataset before downloading it.
     """
     import torch
 
@@ -40,16 +41,20 @@ def load_images(
 
 
 def load_labels(source: str | Path, *, data_dirs: Sequence[Path] = DATA_DIRS) -> "Tensor":
-    """The class of each image of `load_images(source)`, as int64 of shape (n,).
+    """Return the label of each image of `load_images(source)`, as an int64 tensor (n,).
 
-    The classes are numbered from 0 in sorted order, the same way for each part of the source.
-    An image without a class has −1.
+    The classes are numbered from 0 in sorted order, the same way in each part of the source.
+    An unlabelled image has −1.
+
+    Args:
+        source: As in `load_images`.
+        data_dirs: Folders to search for a built-in dataset before downloading it.
     """
     import torch
 
-    # With any size and white given, the images' own sizes and ranges are not judged.
-    images = open_images(source, 1, white=1, data_dirs=data_dirs)
-    labels = images.member_labels()
+    # No pixel is converted, so any size and a tiny white just skip the checks of size and range.
+    images = open_images(source, 1, white=1e-30, data_dirs=data_dirs)
+    labels = images.labels()
     if labels.max() < 0:
         raise InputError(
             f"{images.name} has no labels: they come from sub-folders, or an .npz's `y` or `labels`"
@@ -66,38 +71,48 @@ def open_images(
     to_load: bool = False,
     to_split: bool = False,
 ) -> Collection:
-    """As `load_images`, but read on demand. `Reading` explains `to_load` and `to_split`."""
+    """Open a source without loading it. The result has `shape`, `batches()` and `load()`.
+
+    Args:
+        source: As in `load_images`.
+        size: As in `load_images`.
+        white: As in `load_images`.
+        data_dirs: As in `load_images`.
+        to_load: Whether all the images will be loaded. A set too large for memory then fails early.
+        to_split: Whether the images will be split. An ambiguous split is then an error, and image
+            files outside the split are not opened.
+    """
     if size is not None:
         size = (size, size) if isinstance(size, int) else (size[0], size[1])
         if min(size) < 1:
             raise InputError(f"size must be positive, not {size}")
     if white is not None and not 0 < white < math.inf:
         raise InputError(f"white must be a positive number, not {white}")
-    reading = Reading(size, white, to_load, to_split)
+    options = ReadOptions(size, white, to_load, to_split)
     if isinstance(source, str):
         name, _, part = source.rpartition(":")
         if part in ("train", "test") and name:
-            return _open(name, replace(reading, to_load=False, to_split=True), data_dirs).part(part)
-    return _open(source, reading, data_dirs)
+            return _open(name, replace(options, to_load=False, to_split=True), data_dirs).part(part)
+    return _open(source, options, data_dirs)
 
 
 def source_files(path: Path) -> list[str]:
-    """The files that decide what a local source gives, relative to it if it is a folder.
+    """Return the relative paths of a folder's image files, or [""] for a single file.
 
-    Refuses all that training would refuse before it opens a file.
+    Raises the errors of `open_images` that need no file to be opened.
     """
     if path.is_dir():
-        listing, _ = folders.look_over(path, str(path), to_split=True)
+        listing, _ = folders.inspect_folder(path, str(path), to_split=True)
         return listing.images
     _require_known_kind(path)
     return [""]
 
 
 def locate(source: str | Path) -> Path | None:
-    """The path of a local source, which must exist; None for a dataset's name."""
+    """Return the path of a local source, which must exist, or None for a built-in dataset."""
     path = Path(source).expanduser()
     if source in DATASETS:
-        if path.is_dir() and list_folder(path, str(path)).images:
+        if path.is_dir() and folders.list_folder(path, str(path)).images:
             raise InputError(
                 f"{source} is both a built-in dataset and a folder of images here: "
                 f"write ./{source} for the folder, or rename it to use the built-in one"
@@ -108,18 +123,18 @@ def locate(source: str | Path) -> Path | None:
     return path
 
 
-def _open(source: str | Path, reading: Reading, data_dirs: Sequence[Path]) -> Collection:
+def _open(source: str | Path, options: ReadOptions, data_dirs: Sequence[Path]) -> Collection:
     path = locate(source)
     if path is None:
-        return open_dataset(str(source), reading, [Path(folder) for folder in data_dirs])
+        return open_dataset(str(source), options, [Path(folder) for folder in data_dirs])
     if path.is_dir():
-        return folders.open_folder(path, str(path), reading)
+        return folders.open_folder(path, str(path), options)
     _require_known_kind(path)
     if path.suffix.lower() in arrays.SUFFIXES:
-        return arrays.open_file(path, reading)
-    return folders.open_archive(path, reading)
+        return arrays.open_file(path, options)
+    return folders.open_archive(path, options)
 
 
 def _require_known_kind(file: Path) -> None:
-    if not file.name.lower().endswith(arrays.SUFFIXES + archives.SUFFIXES):
+    if not file.name.lower().endswith(arrays.SUFFIXES + folders.ARCHIVE_SUFFIXES):
         raise InputError(f"{file} is not a folder, an archive (.zip, .tar...), an .npy or an .npz")

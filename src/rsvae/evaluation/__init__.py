@@ -1,1 +1,1 @@
-"""The networks whose features the scores compare."""
+"""Evaluates a trained model: its samples, its latents, and scores on a network's features."""

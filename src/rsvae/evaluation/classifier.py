@@ -18,7 +18,7 @@ BATCH_SIZE, MAX_STEPS, MAX_EPOCHS = 128, 900, 30
 
 
 class Classifier(nn.Module):
-    """Colour images in [0, 1] to its last hidden layer."""
+    """Maps RGB images in [0, 1] to the 128 activations of the last hidden layer."""
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__()
@@ -35,50 +35,53 @@ class Classifier(nn.Module):
                 raise InputError(f"{weights} is not a classifier trained by rsvae") from None
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.layers(2 * _square(images) - 1)
+        features: Tensor = self.layers(2 * _resize(images) - 1)
         return features
 
 
 def write_classifier(
     *, images: Path, labels: Path, weights: Path, record: Path, device: str
 ) -> None:
-    chosen = runtime.prepare(device)
+    """Train on the .npy files `images` and `labels`, and write `weights` and `record`."""
     pixels, classes = (torch.from_numpy(np.load(path)) for path in (images, labels))
-    files.write_json(record, train(pixels, classes, weights, chosen))
+    files.write_json(record, train(pixels, classes, weights, runtime.prepare(device)))
 
 
 def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> dict[str, object]:
-    """Learn the labels or, if some are missing, how an image is turned (Gidaris et al., 2018).
+    """Train the classifier, save it to `out`, and return its task and its training accuracy.
 
-    Returns the task, and the accuracy on the last batches before it learnt from them.
+    It learns the labels if at least half of the images have one (−1 is none) and there are two
+    classes or more. Otherwise it learns to predict rotations (Gidaris et al., 2018).
     """
     torch.manual_seed(0)
-    labelled = bool(labels.min() >= 0 and labels.min() < labels.max())
+    labelled = (labels >= 0).nonzero().flatten()
+    use_labels = 2 * len(labelled) >= len(labels) and len(labels[labelled].unique()) > 1
+    rows = labelled if use_labels else torch.arange(len(images))
     classifier = Classifier()
-    head = nn.Linear(FEATURES, int(labels.max()) + 1 if labelled else 4)
+    head = nn.Linear(FEATURES, int(labels.max()) + 1 if use_labels else 4)
     network = nn.Sequential(classifier, head).to(device)
-    steps = min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(images) / BATCH_SIZE))
-    optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    steps = min(MAX_STEPS, MAX_EPOCHS * math.ceil(len(rows) / BATCH_SIZE))
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps)
     accuracies = []
     for _ in range(steps):
-        chosen = torch.randint(len(images), (BATCH_SIZE,))
-        batch, targets = _square(images[chosen].to(device).float().div_(255)), labels[chosen]
-        if not labelled:
+        chosen = rows[torch.randint(len(rows), (BATCH_SIZE,))]
+        batch, targets = _resize(images[chosen].to(device).float().div_(255)), labels[chosen]
+        if not use_labels:
             batch = torch.cat([part.rot90(k, (2, 3)) for k, part in enumerate(batch.chunk(4))])
             targets = torch.arange(4).repeat_interleave(BATCH_SIZE // 4)
         logits = network(batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         functional.cross_entropy(logits, targets.to(device)).backward()
-        optimiser.step()
+        optimizer.step()
         schedule.step()
         accuracies.append((logits.argmax(1).cpu() == targets).float().mean())
     files.write(out, safetensors.torch.save(classifier.cpu().state_dict()))
     accuracy = torch.stack(accuracies[-steps // 10 :]).mean().item()
-    return {"task": "labels" if labelled else "rotations", "training_accuracy": accuracy}
+    return {"task": "labels" if use_labels else "rotations", "training_accuracy": accuracy}
 
 
-def _square(images: Tensor) -> Tensor:
+def _resize(images: Tensor) -> Tensor:
     if images.shape[2:] == (SIDE, SIDE):
         return images
     shrinks = max(images.shape[2:]) > SIDE

@@ -1,39 +1,87 @@
-"""`rsvae score`: generated sets against one reference. Each is images, or their moments."""
+"""`rsvae score`: compares generated sets with a real set. A set is images or FID statistics."""
 
 import hashlib
+import json
+import math
 import sys
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from rsvae.config.registry import EXTRACTORS, metric_name
 from rsvae.data.collection import Collection
-from rsvae.evaluation import moments
-from rsvae.evaluation.extraction import Extractor
-from rsvae.evaluation.moments import Moments
+from rsvae.evaluation.extraction import Extractor, Features
 from rsvae.evaluation.scoring import scores
-from rsvae.evaluation.sets import Features
-from rsvae.evaluation.weights import locate
+from rsvae.evaluation.weights import locate, same_origin
 from rsvae.metrics import frechet_distance
+from rsvae.util import files
 from rsvae.util.code_hashes import hash_code
 from rsvae.util.downloads import cache_dir
 from rsvae.util.errors import InputError
-from rsvae.util.fingerprints import short_hash
 
 MIN_IMAGES = 4
 # Papers compute FID on 10,000 or 50,000 images.
 PUBLISHED_IMAGES = 10_000
-INCEPTION_FEATURES = 2048
+FID_DIM = 2048
+
+
+class Statistics(NamedTuple):
+    """The mean and covariance of a set's features, from an .npz in pytorch-fid's format."""
+
+    name: str
+    mu: Tensor
+    sigma: Tensor
+    metadata: dict[str, Any]
+    """`images`, `size` and `features`, if rsvae wrote the file."""
+
+    def points(self) -> Tensor:
+        """Return points with exactly this mean and covariance, and so with the same FID."""
+        variances, directions = torch.linalg.eigh(self.sigma)
+        if variances[0] < -1e-4 * variances[-1].abs():
+            raise InputError(f"{self.name}: sigma is not a covariance (negative eigenvalue)")
+        steps: Tensor = (directions * variances.clamp(min=0).sqrt()).T
+        return self.mu + torch.cat([steps, -steps]) * math.sqrt(len(steps) - 0.5)
+
+
+def read_statistics(source: str) -> Statistics | None:
+    """Read an .npz that has `mu` and `sigma`. Returns None for any other source."""
+    path = Path(source).expanduser()
+    if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
+        return None
+    try:
+        with np.load(path) as arrays:
+            if not {"mu", "sigma"} <= {*arrays}:
+                return None
+            mu, sigma = (torch.tensor(arrays[name].astype(float)) for name in ("mu", "sigma"))
+            metadata = dict(json.loads(str(arrays.get("rsvae", "{}"))))
+    except (ValueError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{source} is damaged, or does not hold numbers: {error}") from None
+    if mu.ndim != 1 or not len(mu) or sigma.shape != (len(mu), len(mu)):
+        shapes = f"{tuple(mu.shape)} and {tuple(sigma.shape)}"
+        raise InputError(f"{source}: mu and sigma must have shapes (d,) and (d, d), not {shapes}")
+    if not (mu.isfinite().all() and sigma.isfinite().all()):
+        raise InputError(f"{source} holds NaN or infinite values")
+    return Statistics(source, mu, sigma, metadata)
+
+
+def _save_statistics(features: Tensor, metadata: dict[str, Any], path: Path) -> None:
+    """Write pytorch-fid's file, with our metadata in an array that pytorch-fid ignores."""
+    mu, sigma = features.double().mean(0).numpy(), features.double().T.cov().numpy()
+    with files.replacing(path) as partial:
+        np.savez(partial, mu=mu, sigma=sigma, rsvae=json.dumps(metadata))
 
 
 @dataclass
 class Network:
-    """Loaded on first use, so that two files of moments need no weights."""
+    """A feature network that loads on first use, so that two statistics files need no weights."""
 
     name: str
     weights: str | None
@@ -49,64 +97,63 @@ class Network:
     def features(self, images: Collection) -> Features:
         return self.extractor(images.batches(), len(images), images.name)
 
-    def kept_features(self, images: Collection) -> Features:
-        """From the cache, if these pixels have met this network and this code before."""
-        pixels = hashlib.sha256()
-        for batch in images.batches():
-            pixels.update(batch.tobytes())
+    def cached_features(self, images: Collection) -> Features:
+        """Return the features through a cache that is keyed by the pixels, network and code."""
         code = hash_code(Extractor.__module__, EXTRACTORS[self.name].code)
-        made_from = [
-            pixels.hexdigest(),
-            images.shape,
-            self.extractor.origin,
-            self.device.type,
-            code,
-        ]
-        path = cache_dir() / "features" / f"{short_hash(made_from)}.safetensors"
-        if path.exists():
-            print(f"features of {images.name}: kept in {path}", file=sys.stderr)
-            return Features.load(path)
-        features = self.features(images)
-        features.save(path)
+        settings = [images.shape, self.extractor.origin, self.device.type, code]
+        key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        for batch in images.batches():
+            key.update(batch.tobytes())
+        path = cache_dir() / "features" / f"{key.hexdigest()[:16]}.safetensors"
+        try:
+            features = Features.load(path)
+            print(f"features of {images.name}: read from {path}", file=sys.stderr)
+        except (OSError, SafetensorError):  # The file is missing or damaged.
+            features = self.features(images)
+            try:
+                features.save(path)
+            except OSError as error:
+                print(f"warning: could not cache the features: {error}", file=sys.stderr)
         return features
 
 
+ScoredSet = Collection | Statistics
+
+
 def compare(
-    sets: Sequence[Collection | Moments], network: Network, stats: Path | None, *, cache: bool
+    sets: Sequence[ScoredSet], network: Network, stats: Path | None, *, cache: bool
 ) -> list[dict[str, Any]]:
-    """A record for each set after the first, which is the real one. Its moments go to `stats`."""
-    _check(sets, network, stats)
+    """Score each set against the first, the real one, whose statistics are saved to `stats`."""
+    if stats:
+        _check_stats_path(stats, sets)
+    _check_sets(sets, network)
     real, *generated = sets
-    if isinstance(real, Moments):
+    if isinstance(real, Statistics):
         reference: Features | Tensor = real.points()
     else:
-        reference = network.kept_features(real) if cache else network.features(real)
+        reference = network.cached_features(real) if cache else network.features(real)
         if stats:
-            Moments.of(real.name, reference.values, _notes(real, network)).save(stats)
-    return [_record(real, reference, one, network) for one in generated]
+            _save_statistics(reference.values, _metadata(real, network), stats)
+    return [_score(real, reference, each, network) for each in generated]
 
 
-def _record(
-    real: Collection | Moments,
-    reference: Features | Tensor,
-    generated: Collection | Moments,
-    network: Network,
+def _score(
+    real: ScoredSet, reference: Features | Tensor, generated: ScoredSet, network: Network
 ) -> dict[str, Any]:
-    other = generated.points() if isinstance(generated, Moments) else network.features(generated)
+    other = generated.points() if isinstance(generated, Statistics) else network.features(generated)
     if isinstance(reference, Features) and isinstance(other, Features):
         values = scores(reference, other)
-    else:  # The other scores need each image's features.
-        points = (one.values if isinstance(one, Features) else one for one in (reference, other))
+    else:  # Statistics give only FID. The other scores need each image's features.
+        points = (x.values if isinstance(x, Features) else x for x in (reference, other))
         values = {metric_name(network.name, "fd"): frechet_distance(*points)}
-    notes = [_notes(one, network) for one in (real, generated)]
-    counts = [one.get("images") for one in notes]
+    first, second = _metadata(real, network), _metadata(generated, network)
     record = values | {
-        "real_images": counts[0],
-        "generated_images": counts[1],
-        "features": notes[0].get("features") or notes[1].get("features"),
+        "real_images": first.get("images"),
+        "generated_images": second.get("images"),
+        "features": (second.get("features", {}) | first.get("features", {})) or None,
         "generated": generated.name,
     }
-    fewest = min(filter(None, counts), default=PUBLISHED_IMAGES)
+    fewest = min(each.get("images", PUBLISHED_IMAGES) for each in (first, second))
     if network.name == "inception" and fewest < PUBLISHED_IMAGES:
         record["warning"] = (
             f"FID is biased upward on {fewest:,} images, and cannot be compared with published "
@@ -116,41 +163,52 @@ def _record(
     return record
 
 
-def _notes(one: Collection | Moments, network: Network) -> dict[str, Any]:
-    if isinstance(one, Moments):
-        return one.notes
-    return {"images": len(one), "size": _size(one), "features": network.extractor.origin}
+def _metadata(scored: ScoredSet, network: Network) -> dict[str, Any]:
+    if isinstance(scored, Statistics):
+        return scored.metadata
+    return {"images": len(scored), "size": _size(scored), "features": network.extractor.origin}
 
 
-def _size(one: Collection | Moments) -> str | None:
-    return one.notes.get("size") if isinstance(one, Moments) else f"{one.shape[2]}×{one.shape[1]}"
+def _size(scored: ScoredSet) -> str | None:
+    if isinstance(scored, Statistics):
+        return scored.metadata.get("size")
+    return f"{scored.shape[2]}×{scored.shape[1]}"
 
 
-def _check(sets: Sequence[Collection | Moments], network: Network, stats: Path | None) -> None:
-    """All that can be refused before any features are computed."""
-    if stats and isinstance(sets[0], Moments):
-        raise InputError(f"--save-stats needs images, and {sets[0].name} is such a file already")
-    if stats and stats.suffix != ".npz":
-        raise InputError(f"{stats} must end in .npz")
-    if stats and stats.exists() and not moments.read(str(stats)):
-        raise InputError(f"{stats} holds something other than mu and sigma, which would be lost")
-    for one in sets:
-        if isinstance(one, Collection) and len(one) < MIN_IMAGES:
-            raise InputError(
-                f"{one.name} has {len(one)} of the {MIN_IMAGES} images that a score needs"
-            )
+def _check_stats_path(path: Path, sets: Sequence[ScoredSet]) -> None:
+    """Refuse a --save-stats that would replace anything but earlier statistics."""
+    if isinstance(sets[0], Statistics):
+        raise InputError(f"--save-stats needs images, and {sets[0].name} holds statistics already")
+    if path.suffix != ".npz":
+        raise InputError(f"{path} must end in .npz")
+    if not path.exists():
+        return
+    if any(isinstance(x, Statistics) and path.samefile(Path(x.name).expanduser()) for x in sets):
+        raise InputError(f"{path} is a set to score, and would be lost: name a new file")
+    if read_statistics(str(path)):
+        with np.load(path) as arrays:
+            if {*arrays} <= {"mu", "sigma", "rsvae"}:
+                return
+    raise InputError(
+        f"{path} holds other data than mu and sigma, which would be lost: use a new file"
+    )
+
+
+def _check_sets(sets: Sequence[ScoredSet], network: Network) -> None:
+    """Refuse sets that cannot be compared, before any features are computed."""
+    for x in sets:
+        if isinstance(x, Collection) and len(x) < MIN_IMAGES:
+            raise InputError(f"{x.name} has {len(x)} of the {MIN_IMAGES} images that a score needs")
     if len(sizes := dict.fromkeys(filter(None, map(_size, sets)))) > 1:
         listed = " and ".join(sizes)
-        raise InputError(f"the sets are {listed}, which alone would part their scores: set --size")
-    origins = {one.name: _notes(one, network).get("features") for one in sets}
-    known = {name: origin for name, origin in origins.items() if origin}
-    for name, origin in known.items():
+        raise InputError(f"the sets are {listed}, and the size affects the scores: set --size")
+    origins = [(x.name, origin) for x in sets if (origin := _metadata(x, network).get("features"))]
+    for name, origin in origins:
         if origin["network"] != network.name:
-            raise InputError(f"{name} is of other features: pass --features {origin['network']}")
-        if origin != known[first := next(iter(known))]:
-            raise InputError(f"{first} and {name} differ in the network's weights or precision")
-    for file in (one for one in sets if isinstance(one, Moments)):
-        if network.name == "inception" and len(file.mu) != INCEPTION_FEATURES:
-            raise InputError(
-                f"{file.name} has {len(file.mu)} of FID's {INCEPTION_FEATURES} features"
-            )
+            raise InputError(f"{name} is from another network: pass --features {origin['network']}")
+        first_name, first_origin = origins[0]
+        if not same_origin(origin, first_origin):
+            raise InputError(f"{first_name} and {name} differ in the weights or the precision")
+    for x in sets:
+        if isinstance(x, Statistics) and network.name == "inception" and len(x.mu) != FID_DIM:
+            raise InputError(f"{x.name} has {len(x.mu)} of FID's {FID_DIM} features")

@@ -14,11 +14,11 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Dinov2(nn.Module):
-    """Colour images in [0, 1], resized whole to 224 × 224."""
+    """Maps RGB images in [0, 1] to features, after resizing them to 224 × 224 with no crop."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        from transformers import Dinov2Model  # Its presence is checked with the weights.
+        from transformers import Dinov2Model  # `weights.locate` checks that it is installed.
 
         loaded: Any = Dinov2Model.from_pretrained(
             folder, use_safetensors=True, local_files_only=True, output_loading_info=True

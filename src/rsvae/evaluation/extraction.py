@@ -1,20 +1,76 @@
-"""Images to features, in batches."""
+"""Runs images through a feature network, and stores the features."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from rsvae.config.registry import EXTRACTORS
-from rsvae.evaluation.sets import Features
 from rsvae.util import devices, files, runtime
 from rsvae.util.loading import load
 from rsvae.util.pixels import Pixels
 from rsvae.util.progress import progress
 
 GPU_BATCH = 256
-READ_AT_ONCE = 1024
+READ_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Features:
+    """Feature vectors (n, d), and the `origin` of the `Extractor` that computed them."""
+
+    values: torch.Tensor
+    origin: dict[str, str]
+
+    def save(self, path: Path) -> None:
+        files.write(path, safetensors.torch.save({"features": self.values}, self.origin))
+
+    @classmethod
+    def load(cls, path: Path) -> "Features":
+        with safetensors.safe_open(path, "pt") as file:
+            return cls(file.get_tensor("features"), dict(sorted(file.metadata().items())))
+
+
+class Extractor:
+    """A feature network of the registry, loaded on a device.
+
+    `origin` identifies it by its name, its precision and the SHA-256 of its weights file. For
+    Inception it also has `tensors_sha256`, which does not depend on how the file was saved.
+    """
+
+    def __init__(
+        self, name: str, weights: Path, device: torch.device, precision: str = "float32"
+    ) -> None:
+        self.network = load(EXTRACTORS[name].code)(weights).eval().to(device)
+        self.device, self.layout = device, devices.layout(device, precision)
+        self.network.to(memory_format=self.layout)
+        self.batch_size = EXTRACTORS[name].cpu_batch if device.type == "cpu" else GPU_BATCH
+        checksum = files.sha256(weights / "model.safetensors" if weights.is_dir() else weights)
+        self.origin = {"network": name, "weights_sha256": checksum, "precision": precision}
+        if name == "inception":
+            self.origin["tensors_sha256"] = self.network.tensors_sha256
+
+    @torch.no_grad()
+    def __call__(self, batches: Iterable[Pixels], count: int, name: str = "images") -> Features:
+        """Return the features of `count` uint8 images. `name` labels the progress bar."""
+        in_bfloat16 = self.origin["precision"] == "bfloat16"
+        values, done = torch.empty(0), 0
+        with (
+            progress(f"{self.origin['network']} features of {name}", count) as report,
+            torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16),
+        ):
+            for pixels in batches:
+                for batch in torch.from_numpy(pixels).split(self.batch_size):
+                    rgb = batch.to(self.device).float().div_(255).expand(-1, 3, -1, -1)
+                    outputs = self.network(rgb.contiguous(memory_format=self.layout))
+                    values = values if done else torch.empty(count, outputs.shape[1])
+                    values[done : done + len(outputs)] = outputs
+                    done += len(outputs)
+                    report(done, "")
+        return Features(values, self.origin)
 
 
 def write_features(
@@ -27,40 +83,9 @@ def write_features(
     precision: str,
     device: str,
 ) -> None:
-    """Of the first `count` images of an .npy."""
+    """Write the features of the first `count` images of the .npy `images` to `features`."""
     extract = Extractor(extractor, weights, runtime.prepare(device), precision)
     first = np.load(images, mmap_mode="r")[:count]
-    starts = range(0, len(first), READ_AT_ONCE)
-    batches = (np.array(first[start : start + READ_AT_ONCE]) for start in starts)
+    starts = range(0, len(first), READ_BATCH)
+    batches = (np.array(first[start : start + READ_BATCH]) for start in starts)
     extract(batches, len(first), str(images)).save(features)
-
-
-class Extractor:
-    def __init__(
-        self, name: str, weights: Path, device: torch.device, precision: str = "float32"
-    ) -> None:
-        self.network = load(EXTRACTORS[name].code)(weights).eval().to(device)
-        self.device, self.layout = device, devices.layout(device, precision)
-        self.network.to(memory_format=self.layout)
-        self.batch_size = EXTRACTORS[name].cpu_batch if device.type == "cpu" else GPU_BATCH
-        checksum = files.sha256(weights / "model.safetensors" if weights.is_dir() else weights)
-        self.origin = {"network": name, "weights_sha256": checksum, "precision": precision}
-
-    @torch.no_grad()
-    def __call__(self, batches: Iterable[Pixels], count: int, name: str = "images") -> Features:
-        """Streams the images: only their features are kept."""
-        in_bfloat16 = self.origin["precision"] == "bfloat16"
-        values, done = torch.empty(0), 0
-        with (
-            progress(f"{self.origin['network']} features of {name}", count) as report,
-            torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16),
-        ):
-            for pixels in batches:
-                for batch in torch.from_numpy(pixels).split(self.batch_size):
-                    colour = batch.to(self.device).float().div_(255).expand(-1, 3, -1, -1)
-                    some = self.network(colour.contiguous(memory_format=self.layout))
-                    values = values if done else torch.empty(count, some.shape[1])
-                    values[done : done + len(some)] = some
-                    done += len(some)
-                    report(done, "")
-        return Features(values, self.origin)

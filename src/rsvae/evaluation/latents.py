@@ -1,7 +1,7 @@
 """Writes what the figures show of a trained model: image sheets, latents and a linear probe."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rsvae.config.paths import TRAINING_CODES, WEIGHTS
-from rsvae.evaluation import probes, samplers
-from rsvae.evaluation.probes import Labelled
+from rsvae.evaluation import samplers
 from rsvae.models.model import Model, to_bytes
 from rsvae.models.saved import load_run
 from rsvae.util import files, runtime
@@ -22,6 +21,19 @@ IMAGES_PER_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
 MAX_TRAVERSED_DIMS = 64
 # The values that a traversed dimension takes, in standard deviations of the prior.
 TRAVERSAL = range(-3, 4)
+# In `class_plane`, the weight of the latents' own spread relative to that of the class means,
+# and the number of latents that estimate it.
+SPREAD_WEIGHT, SPREAD_LATENTS = 0.03, 1000
+
+
+class Encoded(NamedTuple):
+    """Latents (n, latent_dim) and their labels (n,), with −1 for an unlabelled image."""
+
+    latents: NDArray[Any]
+    labels: NDArray[np.int64]
+
+    def labelled(self) -> "Encoded":
+        return Encoded(self.latents[self.labels >= 0], self.labels[self.labels >= 0])
 
 
 def write_latents(
@@ -53,12 +65,15 @@ def write_latents(
     arrays: dict[str, NDArray[Any]] = {}
     accuracy = {}
     if model.encoder is not None:
-        train, test = _encode(model, images, labels), _encode(model, test_images, test_labels)
-        arrays = {"codes": test.codes, "labels": test.labels}
-        arrays["traversals"] = _traversals(model, test.codes)
-        if np.isfinite(train.codes).all():
-            arrays["plane"] = probes.class_plane(train)
-            accuracy = probes.linear_probe(train, test)
+        # Both sets are shuffled, so their first images are a random subset.
+        labelled_first = np.argsort(np.load(labels) < 0, kind="stable")
+        train = _encode(model, images, labels, labelled_first[:MAX_TEST_IMAGES])
+        test = _encode(model, test_images, test_labels, slice(MAX_TEST_IMAGES))
+        arrays = {"codes": test.latents, "labels": test.labels}
+        arrays["traversals"] = _traversals(model, test.latents)
+        if np.isfinite(train.latents).all():
+            arrays["plane"] = class_plane(train)
+            accuracy = linear_probe(train, test)
     with files.replacing(codes) as partial:
         np.savez(partial, allow_pickle=False, **arrays)
     files.write_json(probe, accuracy)
@@ -87,6 +102,43 @@ def reconstructions(model: Model, images: Pixels) -> Pixels:
     return to_bytes(model.reconstruct(torch.from_numpy(images))).cpu().numpy()
 
 
+def linear_probe(train: Encoded, test: Encoded) -> dict[str, float]:
+    """Return the test accuracy of logistic regression on standardised latents, and the counts.
+
+    Unlabelled images are left out. The result is empty unless there are two classes to learn.
+    """
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and only needed here.
+
+    train, test = train.labelled(), test.labelled()
+    if len(np.unique(train.labels)) < 2 or not len(test.labels):
+        return {}
+    mean, std = train.latents.mean(0, np.float64), train.latents.std(0, np.float64)
+    std[std == 0] = 1
+    probe = LogisticRegression(max_iter=300).fit((train.latents - mean) / std, train.labels)
+    return {
+        "accuracy": float(probe.score((test.latents - mean) / std, test.labels)),
+        "train_images": len(train.labels),
+        "test_images": len(test.labels),
+    }
+
+
+def class_plane(train: Encoded) -> NDArray[Any]:
+    """Return the two orthonormal directions (latent_dim, 2) that best separate the class means.
+
+    Plain PCA finds nothing in latents that follow N(0, I). It only decides what the classes leave
+    open: the second direction if there are two classes, and both if there are none.
+    """
+    if train.latents.shape[1] == 2:
+        return np.eye(2)
+    centred = train.latents - train.latents.mean(0, np.float64)
+    subset = centred[:SPREAD_LATENTS]
+    rows = [SPREAD_WEIGHT * subset / len(subset) ** 0.5]
+    for label in np.unique(train.labelled().labels):
+        in_class = train.labels == label
+        rows.append(centred[in_class].mean(0, keepdims=True) * in_class.mean() ** 0.5)
+    return np.linalg.svd(np.concatenate(rows), full_matrices=False).Vh[:2].T
+
+
 def _sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
     """Return the images for figures. They are the first of each kind, so none is hand-picked."""
     samples = np.concatenate(list(samplers.sample_batches(model, IMAGES_PER_SHEET, seed)))
@@ -105,10 +157,8 @@ def _sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
     }
 
 
-def _encode(model: Model, images: Path, labels: Path) -> Labelled:
-    """Encode the first images of a set, which are a random subset because the set is shuffled."""
-    pixels, classes = (np.load(path, "r")[:MAX_TEST_IMAGES] for path in (images, labels))
-    return Labelled(model.encode(pixels).cpu().numpy(), np.array(classes))
+def _encode(model: Model, images: Path, labels: Path, rows: slice | NDArray[np.intp]) -> Encoded:
+    return Encoded(model.encode(np.load(images, "r")[rows]).cpu().numpy(), np.load(labels)[rows])
 
 
 def _traversals(model: Model, latents: NDArray[Any]) -> Pixels:

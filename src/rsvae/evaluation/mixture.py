@@ -1,4 +1,4 @@
-"""The sampler `gmm`: a Gaussian mixture that is fitted to the codes (Ghosh et al., 2020)."""
+"""The `gmm` sampler: a Gaussian mixture fitted to the training latents (Ghosh et al., 2020)."""
 
 from collections.abc import Iterator
 
@@ -11,24 +11,26 @@ from rsvae.util.errors import InputError
 from rsvae.util.limits import require_memory
 
 COMPONENTS = 10
-# With few codes for each component, the mixture would only replay them.
-MIN_CODES_EACH = 20
+# With fewer latents for each component, the mixture would only memorise them.
+MIN_PER_COMPONENT = 20
 
 
-def fitted_mixture(codes: Tensor, sizes: list[int], generator: torch.Generator) -> Iterator[Tensor]:
-    """The fit depends on the codes alone, so every seed draws from the same mixture."""
-    codes = codes[:TRAINING_LATENTS].double()
-    count, dim = codes.shape
+def fitted_mixture(
+    latents: Tensor, sizes: list[int], generator: torch.Generator
+) -> Iterator[Tensor]:
+    """Yield a batch of new latents for each of `sizes`. The fit does not depend on the seed."""
+    latents = latents[:TRAINING_LATENTS].double()
+    count, dim = latents.shape
     if count < 2:
-        raise InputError("a mixture needs the codes of at least 2 images")
-    components = max(1, min(COMPONENTS, count // MIN_CODES_EACH))
+        raise InputError(f"the gmm sampler needs at least 2 images, not {count}")
+    components = max(1, min(COMPONENTS, count // MIN_PER_COMPONENT))
     require_memory(f"a mixture in {dim:,} dimensions", 4 * 8 * components * dim**2)
-    mixture = GaussianMixture(components, max_iter=1000, random_state=0).fit(codes.numpy())
-    shares, means = torch.from_numpy(mixture.weights_), torch.from_numpy(mixture.means_)
+    mixture = GaussianMixture(components, max_iter=1000, random_state=0).fit(latents.numpy())
+    weights, means = torch.from_numpy(mixture.weights_), torch.from_numpy(mixture.means_)
     roots = torch.linalg.cholesky(torch.from_numpy(mixture.covariances_))
-    # scikit-learn's own draws come sorted by component, so the first ones would all be alike.
+    # scikit-learn's own samples are sorted by component, so the first ones would all be alike.
     for size in sizes:
-        chosen = torch.multinomial(shares, size, replacement=True, generator=generator)
+        chosen = torch.multinomial(weights, size, replacement=True, generator=generator)
         drawn = torch.randn(size, dim, generator=generator, dtype=torch.float64)
         for component, (mean, root) in enumerate(zip(means, roots, strict=True)):
             drawn[chosen == component] = mean + drawn[chosen == component] @ root.T

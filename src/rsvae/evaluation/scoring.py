@@ -1,28 +1,31 @@
-"""Every score of two sets of features, named after the network that made them."""
+"""Computes every score of the registry on real and generated features."""
 
 from pathlib import Path
 
 from rsvae.config.registry import SCORES, metric_name
-from rsvae.evaluation.sets import Features
+from rsvae.evaluation.extraction import Features
+from rsvae.evaluation.weights import same_origin
 from rsvae.util import files
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
 
 
 def write_scores(*, real: Path, generated: Path, score: Path) -> None:
+    """Write the scores of two feature files to `score`, with their sizes and their origin."""
     a, b = Features.load(real), Features.load(generated)
     counts = {"real_images": len(a.values), "samples": len(b.values)}
-    files.write_json(score, {"scores": scores(a, b), **counts, "features": a.origin})
+    files.write_json(score, {"scores": scores(a, b), **counts, "features": b.origin | a.origin})
 
 
 def scores(real: Features, generated: Features) -> dict[str, float]:
-    if real.origin != generated.origin:
+    """Return the scores by their names in scores.csv, leaving out any that needs more images."""
+    if not same_origin(real.origin, generated.origin):
         raise InputError(f"features from {real.origin} and {generated.origin} cannot be compared")
     values = {}
-    for code, columns, least_real in SCORES:
-        if len(real.values) < least_real:
+    for function, columns, min_real_images in SCORES:
+        if len(real.values) < min_real_images:
             continue
-        returned = load(code)(real.values, generated.values)
-        for column, value in zip(columns, returned if columns[1:] else [returned], strict=True):
+        result = load(function)(real.values, generated.values)
+        for column, value in zip(columns, result if len(columns) > 1 else [result], strict=True):
             values[metric_name(real.origin["network"], column.name)] = value
     return values

@@ -1,6 +1,6 @@
-"""Where the pretrained feature networks come from. Imports no torch."""
+"""Finds and identifies the weights of the feature networks, without importing torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +18,7 @@ DINOV2_FILES = ("config.json", "model.safetensors")
 
 
 def locate(extractor: str, named: str | None, data_dirs: Sequence[Path]) -> Path:
-    """The network's weights. A file that the user names need not have the official hash."""
+    """Return the weights that the user `named`, whatever their hash, or else the official ones."""
     if extractor == "dinov2":
         return _dinov2_folder(named or "facebook/dinov2-small")
     if named:
@@ -31,8 +31,18 @@ def locate(extractor: str, named: str | None, data_dirs: Sequence[Path]) -> Path
     return fetch(INCEPTION, data_dirs)
 
 
+def same_origin(a: Mapping[str, str], b: Mapping[str, str]) -> bool:
+    """Return whether features with these two `Extractor.origin`s can be compared.
+
+    The weights match if their files or their tensors do. Older features have no `tensors_sha256`.
+    """
+    hashes = {"weights_sha256", "tensors_sha256"} & a.keys() & b.keys()
+    same_weights = any(a[key] == b[key] for key in hashes)
+    return same_weights and all(a[key] == b[key] for key in ("network", "precision"))
+
+
 def _dinov2_folder(name: str) -> Path:
-    """`name` is a folder, or a model on Hugging Face."""
+    """Return the folder `name`, or download the model of that name from Hugging Face."""
     if find_spec("transformers") is None:
         raise InputError("DINOv2 needs the transformers package: pip install transformers")
     folder = Path(name).expanduser()
@@ -44,10 +54,10 @@ def _dinov2_folder(name: str) -> Path:
                 folder = Path(hf_hub_download(name, file)).parent
         except (OSError, ValueError) as error:
             raise InputError(
-                f"{name} is not a folder, and Hugging Face did not give it "
+                f"{name} is not a folder, and its download from Hugging Face failed "
                 f"({type(error).__name__}): name a folder that holds {' and '.join(DINOV2_FILES)}"
             ) from None
     for file in DINOV2_FILES:
         if not (folder / file).is_file():
-            raise InputError(f"{folder} has no {file}: put that of facebook/dinov2-small there")
+            raise InputError(f"{folder} has no {file}: copy it from facebook/dinov2-small")
     return folder

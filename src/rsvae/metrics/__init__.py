@@ -1,4 +1,4 @@
-"""Scores of one set of feature vectors against another."""
+"""Scores that compare two sets of feature vectors, such as FID and KID."""
 
 from rsvae.metrics.density_coverage import density_coverage
 from rsvae.metrics.frechet import frechet_distance

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rsvae.metrics.feature_sets import BLOCK
-from rsvae.metrics.neighbours import squared_distances
+from rsvae.metrics.pairwise import BLOCK, squared_distances
 from rsvae.util.pixels import Pixels
 
 # Larger images are shrunk to this side, which bounds the work.

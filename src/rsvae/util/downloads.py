@@ -1,4 +1,4 @@
-"""Published files: found in a local folder, or else downloaded, and verified either way."""
+"""Finds a published file on this machine or downloads it, and verifies its checksum."""
 
 import gzip
 import hashlib
@@ -17,25 +17,27 @@ from rsvae.util.limits import require_disk
 from rsvae.util.locks import lease
 from rsvae.util.progress import progress
 
-# Seconds of silence after which a connection is given up.
+# Seconds of silence after which a connection is dropped.
 TIMEOUT = 30
 
 
 @dataclass(frozen=True)
 class Download:
+    """A published file: its name, the URLs of the folders that hold it, and its checksum."""
+
     name: str
     mirrors: tuple[str, ...]
     folders: tuple[str, ...]
-    """Its usual sub-folders of a data directory. Ours is the first."""
+    """The sub-folders of a data directory to search. A download goes to the first."""
     checksum: str
-    """ALGORITHM:HEX, of which the start is enough."""
-    of_content: bool = False
-    """Whether the checksum is of the decompressed content, which survives repackaging."""
+    """ALGORITHM:HEX. A prefix of the digest is enough."""
+    decompress: bool = False
+    """Whether the checksum covers the decompressed content, so that any gzip of it matches."""
 
     def matches(self, path: Path) -> bool:
         algorithm, expected = self.checksum.split(":")
         try:
-            with gzip.open(path) if self.of_content else path.open("rb") as file:
+            with gzip.open(path) if self.decompress else path.open("rb") as file:
                 return hashlib.file_digest(file, algorithm).hexdigest().startswith(expected)
         except (OSError, EOFError, zlib.error):
             return False
@@ -52,29 +54,29 @@ def cache_dir() -> Path:
     return Path(pooch.os_cache("rsvae"))
 
 
-def find(published: Download, data_dirs: Sequence[Path] = ()) -> Path | None:
-    """A verified copy of the file, if this machine has one."""
-    return next(filter(published.matches, published.places(data_dirs)), None)
+def find(download: Download, data_dirs: Sequence[Path] = ()) -> Path | None:
+    """Return the path of a verified local copy of the file, or None."""
+    return next(filter(download.matches, download.places(data_dirs)), None)
 
 
-def fetch(published: Download, data_dirs: Sequence[Path] = ()) -> Path:
-    """A verified copy of the file."""
-    if found := find(published, data_dirs):
+def fetch(download: Download, data_dirs: Sequence[Path] = ()) -> Path:
+    """Return the path of a verified copy of the file, downloading it if there is none."""
+    if found := find(download, data_dirs):
         return found
-    target = cache_dir() / published.folders[0] / published.name
+    target = cache_dir() / download.folders[0] / download.name
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Each mirror has its own unfinished file, since two may have compressed it differently.
-    partials = [Path(f"{target}.{number}.part") for number in range(len(published.mirrors))]
+    # Each mirror has its own partial file, because mirrors may compress the file differently.
+    partials = [Path(f"{target}.{number}.part") for number in range(len(download.mirrors))]
     with lease(Path(f"{target}.lease"), wait=True):
-        if published.matches(target):  # Another job was downloading it.
+        if download.matches(target):  # Another job has just downloaded it.
             return target
-        namesakes = filter(Path.exists, published.places(data_dirs))
-        failures = [f"{place} (wrong checksum)" for place in namesakes]
-        for mirror, partial in zip(published.mirrors, partials, strict=True):
-            url = mirror + published.name
+        mismatches = filter(Path.exists, download.places(data_dirs))
+        failures = [f"{place} (wrong checksum)" for place in mismatches]
+        for mirror, partial in zip(download.mirrors, partials, strict=True):
+            url = mirror + download.name
             print(f"downloading {url}", file=sys.stderr)
             try:
-                _download(published, url, partial)
+                _complete(download, url, partial)
             except requests.RequestException as error:
                 failures.append(f"{url} ({_reason(error)})")
                 continue
@@ -82,18 +84,16 @@ def fetch(published: Download, data_dirs: Sequence[Path] = ()) -> Path:
             for unfinished in partials:
                 unfinished.unlink(missing_ok=True)
             return target
-    advice = (
-        "Run again to go on from where it stopped, or put" if any(map(_size, partials)) else "Put"
-    )
+    advice = "Run again to resume, or put" if any(map(_size, partials)) else "Put"
     raise InputError(
-        f"could not get {published.name} from {', '.join(failures)}. {advice} a copy at {target}, "
+        f"could not get {download.name} from {', '.join(failures)}. {advice} a copy at {target}, "
         "or in a folder listed in `data_dirs` (--data-dir)"
     )
 
 
-def _download(published: Download, url: str, partial: Path) -> None:
-    """Make `partial` the whole file, reconnecting for as long as that brings more of it."""
-    inherited = _size(partial)
+def _complete(download: Download, url: str, partial: Path) -> None:
+    """Complete and verify `partial`, reconnecting for as long as each attempt adds bytes."""
+    resumed = _size(partial)
     while True:
         before = _size(partial)
         try:
@@ -102,16 +102,16 @@ def _download(published: Download, url: str, partial: Path) -> None:
         except requests.RequestException:
             if _size(partial) <= before:
                 raise
-    if published.matches(partial):
+    if download.matches(partial):
         return
     partial.unlink(missing_ok=True)
-    if not inherited:
+    if not resumed:
         raise requests.RequestException("wrong checksum")
-    _download(published, url, partial)  # The fault may lie in what an earlier command left.
+    _complete(download, url, partial)  # The part from an earlier command may have been bad.
 
 
 def _receive(url: str, partial: Path) -> None:
-    """Ask once for what `partial` lacks. A server that ignores the range sends it all again."""
+    """Request the rest of `partial` once. A server that ignores ranges sends the whole file."""
     start = _size(partial)
     # A range counts the bytes as they are sent, so they must not be compressed on the way.
     headers = {"Accept-Encoding": "identity"}
@@ -122,7 +122,7 @@ def _receive(url: str, partial: Path) -> None:
             return  # Nothing is left to send.
         response.raise_for_status()
         if response.headers.get("Content-Type", "").startswith("text/html"):
-            raise requests.RequestException("a web page")  # It must not replace what has come.
+            raise requests.RequestException("a web page")  # Do not overwrite the partial file.
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             start = 0
         left = int(response.headers.get("Content-Length", 0))
@@ -143,6 +143,6 @@ def _size(partial: Path) -> int:
 
 
 def _reason(error: Exception) -> str:
-    """requests describes a failed connection in several lines; its type says enough."""
+    """Return a short reason. For a failed connection, whose message is long, that is its type."""
     reason = str(error).partition(" for url")[0]
     return reason if len(reason) < 60 else type(error).__name__

@@ -1,4 +1,4 @@
-"""Refusals of work that cannot fit, made before the work starts."""
+"""Checks that there is enough memory or disk space, before the work starts."""
 
 import shutil
 from pathlib import Path
@@ -8,23 +8,23 @@ from rich.filesize import decimal
 
 from rsvae.util.errors import InputError
 
-# What even the smallest file takes on the usual file systems.
+# The block size of common file systems, in bytes.
 BLOCK = 4096
 
 
 def require_memory(name: str, size: int, advice: str = "") -> None:
-    """Refuse `name` unless `size` bytes of memory are free."""
+    """Raise an error about `name`, ending in `advice`, unless `size` bytes of memory are free."""
     _require(name, size, psutil.virtual_memory().available, "of memory", advice)
 
 
 def require_disk(name: str, size: int, folder: Path, advice: str = "") -> None:
-    """Refuse `name` unless `size` bytes are free in the folder, which need not exist yet."""
+    """Raise an error unless `size` bytes are free in `folder`, which need not exist yet."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     _require(name, size, shutil.disk_usage(existing).free, f"in {folder}", advice)
 
 
 def size_on_disk(size: int) -> int:
-    """The most that a file of `size` bytes takes, in whole blocks."""
+    """Return an upper bound on the disk space that a file of `size` bytes takes."""
     return (size // BLOCK + 1) * BLOCK
 
 

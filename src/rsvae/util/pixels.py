@@ -1,4 +1,4 @@
-"""Arrays of images as the package passes them: uint8, (n, channels, rows, columns)."""
+"""Saves and hashes arrays of images, which are uint8 of shape (n, channels, height, width)."""
 
 import hashlib
 from collections.abc import Iterable
@@ -25,6 +25,7 @@ def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:
 
 
 def sha256(*arrays: NDArray[Any]) -> str:
+    """Return one SHA-256 of the arrays' shapes and values."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(str(array.shape).encode())

@@ -1,4 +1,4 @@
-"""Progress with the time left: a bar in a terminal, and a line now and then in a log."""
+"""Shows progress and the time left: as a bar in a terminal, and as occasional lines in a log."""
 
 import sys
 import time
@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 10
 def progress(
     title: str, total: int, start: int = 0, *, transient: bool = False
 ) -> Iterator[Callable[[int, str], None]]:
-    """Yields a function that takes how much is done, and a note."""
+    """Yield `report(done, note)`, to be called as the work goes from `start` to `total`."""
     if sys.stderr.isatty():
         _, *columns = Progress.get_default_columns()
         name, note = (

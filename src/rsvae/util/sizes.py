@@ -1,13 +1,14 @@
-"""The sizes of images and test sets that the protocol is defined for."""
+"""The limits on the sizes of images and test sets."""
 
 from rsvae.util.errors import InputError
 
 Shape = tuple[int, int, int]
-# The most that a split sets aside or a trace uses, since the distances take quadratic time.
+# The largest test set that a random split makes or a trace uses. The distances are O(n²).
 MAX_TEST_IMAGES = 10_000
 
 
 def check_sides(height: int, width: int) -> None:
+    """Raise an error unless the networks support images of this size."""
     if not 16 <= min(height, width) <= max(height, width) <= 128:
         raise InputError(
             f"the images are {width}×{height}, and the networks take sides of 16 to 128 pixels: "
@@ -16,5 +17,6 @@ def check_sides(height: int, width: int) -> None:
 
 
 def is_like_mnist(shape: Shape) -> bool:
+    """Return whether the images are grey, with at most 32 × 32 pixels."""
     channels, height, width = shape
     return channels == 1 and height * width <= 32 * 32

@@ -1,7 +1,9 @@
-"""Folders, archives and arrays as people really save them."""
+"""Folders, archives and arrays in the forms that people save them in."""
 
+import re
 import shutil
 import tarfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -166,9 +168,34 @@ def test_array_layouts_give_the_same_images(tmp_path, stored, expected):
 @pytest.mark.parametrize(("name", "write"), [("a.npy", np.save), ("a.npz", np.savez)])
 def test_bad_arrays_name_the_cause(tmp_path, stored, cause, name, write):
     write(tmp_path / name, stored)
-    flat_in_npz = name == "a.npz" and stored.ndim == 2
+    flat_in_npz = name == "a.npz" and stored.ndim == 2 and stored.dtype != object
     with pytest.raises(InputError, match="one array of images" if flat_in_npz else cause):
         load_images(tmp_path / name)
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3, 50), (32, 32, 3, 4), (28, 28, 200), (28, 28, 50)])
+def test_an_image_axis_that_comes_last_is_refused_with_the_shape(tmp_path, shape):
+    np.savez(tmp_path / "a.npz", X=np.zeros(shape, np.uint8), y=np.zeros((shape[-1], 1)))
+    with pytest.raises(InputError, match=re.escape(f"shape {shape}") + ".* axis"):
+        load_images(tmp_path / "a.npz")
+
+
+def test_a_pickled_array_beside_the_images_is_listed_and_never_loaded(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    np.savez(tmp_path / "a.npz", imgs=GREY, metadata=np.array(Marker()))
+    images = open_images(tmp_path / "a.npz")
+    np.testing.assert_array_equal(images.load(), GREY)
+    assert images.passed_over == ("the pickled array metadata",)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_pickled_test_set_is_not_replaced_by_a_random_one(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=GREY, x_test=GREY.astype(object))
+    with pytest.raises(InputError, match=r"x_test \(pickled"):
+        load_images(tmp_path / "a.npz")
 
 
 def shades(part):
@@ -193,7 +220,7 @@ def test_a_sources_own_split_and_labels_are_used(tmp_path):
         collection = open_images(source)
         train, test = collection.split()
         assert (shades(train), shades(test)) == ([*range(8)], [*range(8, 12)])
-        assert (collection.labels[train.members] == train.load()[:, 0, 0, 0] % 2).all()
+        assert (train.labels() == train.load()[:, 0, 0, 0] % 2).all()
         assert shades(open_images(f"{source}:test")) == shades(test)
         rest, held_out = collection.split(holdout=4)
         assert sorted(shades(rest) + shades(held_out)) == shades(train)

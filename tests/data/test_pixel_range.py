@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 from support import blobs
 
-from rsvae.data import image_files, open_images
+from rsvae.data import image_files, load_labels, open_images
 from rsvae.util.errors import InputError
 
 RAMP = np.linspace(0, 255, 16 * 24).reshape(16, 24).astype(np.uint8)
@@ -17,10 +17,10 @@ RAMP = np.linspace(0, 255, 16 * 24).reshape(16, 24).astype(np.uint8)
 IMAGES = np.stack([RAMP // 255, RAMP, RAMP[::-1]])
 
 
-@pytest.fixture(params=["on demand", "kept", "partly kept"])
+@pytest.fixture(params=["on demand", "cached", "partly cached"])
 def read(request, monkeypatch):
-    if request.param == "partly kept":
-        monkeypatch.setattr(image_files, "MAX_KEPT", 1)
+    if request.param == "partly cached":
+        monkeypatch.setattr(image_files, "MAX_CACHED_BYTES", 1)
     to_load = request.param != "on demand"
     return lambda source, **options: open_images(source, to_load=to_load, **options).load()
 
@@ -77,7 +77,7 @@ def test_what_a_file_declares_is_followed(tmp_path, read, content, shown):
     ],
     ids=["transparent", "12 bits", "8 bits", "12 bits and white"],
 )
-def test_16_bit_colour_that_pillow_would_spoil_is_refused(tmp_path, content, white, cause):
+def test_16_bit_colour_that_pillow_would_truncate_is_refused(tmp_path, content, white, cause):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         open_images(tmp_path, white=white).load()
@@ -121,6 +121,45 @@ def test_bytes_are_scaled_only_by_a_white_that_they_can_hold(tmp_path, read, suf
         np.testing.assert_array_equal(read(source, white=white)[:, 0], IMAGES // 17 * factor)
 
 
+def with_outliers(kind, dtype, white):
+    """Returns images whose values are a thousandth of white, apart from outliers at white."""
+    images = np.random.default_rng(0).exponential(white / 2000, (9, 16, 24))
+    images[{"one pixel": (4, 0, 0), "hot pixel": (..., 0, 0), "one image": 4}[kind]] = white
+    return images.astype(dtype)
+
+
+@pytest.mark.parametrize("kind", ["one pixel", "hot pixel", "one image"])
+@pytest.mark.parametrize(
+    ("dtype", "white", "suffix"), [("f4", 1, "npy"), ("f4", 1, "tif"), ("u2", 65535, "png")]
+)
+def test_a_scale_set_by_outliers_is_refused(tmp_path, kind, dtype, white, suffix):
+    source = store(tmp_path, with_outliers(kind, dtype, white), suffix)
+    for given in (None, white):
+        with pytest.raises(InputError, match="nearly black: clip any outliers"):
+            open_images(source, white=given)
+
+
+def test_labels_load_whatever_the_pixel_range(tmp_path):
+    np.savez(tmp_path / "a.npz", x=with_outliers("one pixel", "f4", 1), y=np.arange(9))
+    assert load_labels(tmp_path / "a.npz").tolist() == [*range(9)]
+
+
+def test_dim_images_are_read_once_white_is_given(tmp_path):
+    images = np.stack([RAMP // 20, RAMP // 20, RAMP])
+    source = store(tmp_path, images / 255, "npy")
+    with pytest.raises(InputError, match="a typical image"):
+        open_images(source)
+    np.testing.assert_array_equal(open_images(source, white=1).load()[:, 0], images)
+
+
+def test_a_faint_background_is_not_taken_for_a_bad_scale(tmp_path):
+    """A decoder's sigmoid outputs look like this."""
+    images = np.full((5, 16, 16), 1e-5, np.float32)
+    images[:, 4:6, 4:7] = 1
+    source = store(tmp_path, images, "npy")
+    np.testing.assert_array_equal(open_images(source).load()[:, 0], 255 * (images == 1))
+
+
 def test_one_dark_image_does_not_decide_for_the_set(tmp_path, read):
     source = store(tmp_path, IMAGES.astype(np.uint16) * 257, "png")
     np.testing.assert_array_equal(read(source)[:, 0], IMAGES)
@@ -137,7 +176,7 @@ def test_floats_may_be_off_by_rounding(tmp_path, read, suffix):
     ("orientation", "stored"),
     [(5, RAMP.T), (6, np.rot90(RAMP)), (7, RAMP[::-1, ::-1].T), (8, np.rot90(RAMP, -1))],
 )
-def test_turned_tiffs_are_upright(tmp_path, read, orientation, stored, compression):
+def test_rotated_tiffs_are_upright(tmp_path, read, orientation, stored, compression):
     options = {"tiffinfo": {ExifTags.Base.Orientation: orientation}, "compression": compression}
     Image.fromarray(stored).save(tmp_path / "one.tif", **options)
     pages = [Image.fromarray(stored)]
@@ -162,7 +201,7 @@ def test_every_page_of_a_tiff_but_its_previews(tmp_path, read):
 @pytest.mark.parametrize("suffix", ["tga", "pnm", "pcx", "sgi", "j2k", "dib", "apng", "jpe"])
 def test_all_that_pillow_reads(tmp_path, suffix):
     source = store(tmp_path, IMAGES[1:], suffix)
-    (tmp_path / "table.h5").write_text("Pillow knows this suffix, but it is no picture")
+    (tmp_path / "table.h5").write_text("Pillow knows this suffix, but it is not an image")
     np.testing.assert_allclose(open_images(source).load()[:, 0], IMAGES[1:].astype(int), atol=4)
 
 
@@ -174,10 +213,10 @@ def test_a_colour_profile_is_ignored(tmp_path):
     assert open_images(tmp_path).load().ravel().tolist() == [200, 30, 90]
 
 
-def test_jpegs_that_share_a_header_or_nearly_do(tmp_path, read):
-    turned = Image.Exif()
-    turned[ExifTags.Base.Orientation] = 3
-    kinds = [("RGB", {}), ("L", {}), ("CMYK", {}), ("RGB", {"exif": turned})]
+def test_every_kind_of_jpeg_matches_pillow(tmp_path, read):
+    rotated = Image.Exif()
+    rotated[ExifTags.Base.Orientation] = 3
+    kinds = [("RGB", {}), ("L", {}), ("CMYK", {}), ("RGB", {"exif": rotated})]
     kinds += [("RGB", {key: True}) for key in ("progressive", "optimize", "keep_rgb")]
     expected = []
     for number, image in enumerate(blobs(2 * len(kinds), (3, 16, 24))):

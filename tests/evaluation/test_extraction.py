@@ -27,7 +27,7 @@ def extract(weights):
     return Extractor("inception", weights, CPU)
 
 
-def test_features_and_fid_equal_pytorch_fids(weights, extract, monkeypatch):
+def test_features_and_fid_match_pytorch_fid(weights, extract, monkeypatch):
     assert INCEPTION.mirrors[0] + INCEPTION.name == pytorch_fid.inception.FID_WEIGHTS_URL
     monkeypatch.setattr(
         pytorch_fid.inception, "load_state_dict_from_url", lambda *_, **__: torch.load(weights)
@@ -62,13 +62,29 @@ def test_bad_weights_say_which_file_to_put_where(weights, tmp_path, fault):
         Extractor("inception", path, CPU)
 
 
-def test_the_score_command_records_weights_and_precision(cli, weights, tmp_path):
+def test_the_score_command_records_weights_and_precision(cli, weights, extract, tmp_path):
     np.save(tmp_path / "a.npy", blobs(4))
     record = json.loads(cli("score", tmp_path / "a.npy", tmp_path / "a.npy", "--weights", weights))
     assert record["fid"] == pytest.approx(0, abs=1e-6)
     assert record["precision"] == record["recall"] == 1
     origin = {"network": "inception", "weights_sha256": sha256(weights), "precision": "float32"}
-    assert record["features"] == origin
+    assert record["features"] == origin | {"tensors_sha256": extract.origin["tensors_sha256"]}
+
+
+@pytest.mark.end_to_end
+def test_the_hash_of_the_tensors_depends_only_on_what_fid_uses(weights, extract, tmp_path):
+    def origin_of(state):
+        torch.save(state, tmp_path / "other.pth")
+        return Extractor("inception", tmp_path / "other.pth", CPU).origin
+
+    items = reversed(torch.load(weights).items())
+    state = {name: x for name, x in items if not name.endswith("num_batches_tracked")}
+    state["fc.bias"] += 1
+    resaved = origin_of(state)
+    assert resaved["weights_sha256"] != extract.origin["weights_sha256"]
+    assert resaved["tensors_sha256"] == extract.origin["tensors_sha256"]
+    state["Mixed_7c.branch_pool.bn.running_var"][0] += 1e-3
+    assert origin_of(state)["tensors_sha256"] != resaved["tensors_sha256"]
 
 
 def test_one_image_is_refused_before_the_network_loads(cli, tmp_path):
@@ -77,6 +93,7 @@ def test_one_image_is_refused_before_the_network_loads(cli, tmp_path):
     assert "has 1 of the 4 images" in cli("score", *sources, "--weights", "absent.pth", ok=False)
 
 
+@pytest.mark.end_to_end
 def test_dinov2_from_a_folder_equals_transformers_own_pipeline(tmp_path):
     from PIL import Image
     from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
@@ -93,12 +110,14 @@ def test_dinov2_from_a_folder_equals_transformers_own_pipeline(tmp_path):
     torch.testing.assert_close(ours, peer(**pixels).pooler_output, atol=0.02, rtol=0)
 
 
-@pytest.mark.parametrize("task", ["labels", "rotations"])
-def test_the_classifier_learns_and_its_features_tell_laws_apart(tmp_path, task):
+@pytest.mark.parametrize(
+    ("unlabelled", "task"), [(0, "labels"), (200, "labels"), (400, "rotations")]
+)
+def test_the_classifier_learns_and_its_features_separate_distributions(tmp_path, unlabelled, task):
     images = blobs(600)
-    images[:, :, :3] = 255  # A horizon, so that a turn can be seen.
+    images[:, :, :3] = 255  # A horizon, so that a rotation is visible.
     left = torch.tensor(images[..., :8].sum((1, 2, 3)) > images[..., 8:].sum((1, 2, 3))).long()
-    labels = left if task == "labels" else torch.full((600,), -1)
+    labels = torch.where(torch.arange(600) < unlabelled, -1, left)
     record = classifier.train(torch.tensor(images), labels, tmp_path / "c.safetensors", CPU)
     assert record["task"] == task
     assert record["training_accuracy"] > 0.9
