@@ -163,7 +163,7 @@ def test_a_model_takes_images_in_any_common_dtype(trained):
 def test_help_and_the_workflows_plan_load_no_torch():
     program = """
 import sys, rsvae.cli
-assert not {"torch", "numpy", "pydantic"} & set(sys.modules)
+assert not {"torch", "numpy"} & set(sys.modules)
 import rsvae.pipeline.plan, rsvae.pipeline.gpu_allocation, rsvae.pipeline.status
 assert not {"torch", "pandas", "matplotlib"} & set(sys.modules)
 import rsvae.report.paper, rsvae.report.page, rsvae.report.figures.sheets

@@ -77,10 +77,11 @@ def test_a_run_without_saved_latents_needs_the_images(cli, trained, fault):
         ("run --sampler mixture", "is one of prior, gmm, reconstruction"),
         ("run --data images.npy", "--data needs --sampler"),
         ("run --sampler reconstruction --count 61", "61 reconstructions need as many encoded"),
+        ("run --sampler gmm --count 1000000000000", "needs 256.0 TB"),
         ("gan --sampler gmm", "needs an encoder"),
     ],
 )
 def test_a_sampler_that_cannot_work_says_why(cli, trained, arguments, cause):
     cli("train", "--data", "images.npy", "--model", "gan", "--epochs", 1, "--out", "gan")
-    assert cause in cli("sample", *arguments.split(), "--out", "s.png", ok=False)
-    assert not Path("s.png").exists()
+    assert cause in cli("sample", *arguments.split(), "--out", "s.npy", ok=False)
+    assert not Path("s.npy").exists()

@@ -1,6 +1,6 @@
 """The `gmm` sampler: a Gaussian mixture fitted to the training latents (Ghosh et al., 2020)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from sklearn.mixture import GaussianMixture
@@ -16,7 +16,7 @@ MIN_PER_COMPONENT = 20
 
 
 def fitted_mixture(
-    latents: Tensor, sizes: list[int], generator: torch.Generator
+    latents: Tensor, sizes: Iterable[int], generator: torch.Generator
 ) -> Iterator[Tensor]:
     """Yield a batch of new latents for each of `sizes`. The fit does not depend on the seed."""
     latents = latents[:TRAINING_LATENTS].double()

@@ -23,11 +23,18 @@ def sample_batches(
 
     Every sampler but the prior needs `latents`, the encoded training images.
     """
-    sizes = [min(model.batch_size, count - done) for done in range(0, count, model.batch_size)]
+    # Lazy, so that a huge `count` fails at the check for disk space and does not fill the memory.
+    sizes = (min(model.batch_size, count - start) for start in range(0, count, model.batch_size))
     generator = torch.Generator().manual_seed(seed)
     if sampler == PRIOR:
         batches = (model.sample(size, generator=generator) for size in sizes)
     else:
+        assert latents is not None
+        if SAMPLERS[sampler].replays and count > len(latents):
+            raise InputError(
+                f"{count:,} reconstructions need as many encoded images, and there are "
+                f"{len(latents):,}: lower --count, or give more images with --data SOURCE"
+            )
         draw = load(SAMPLERS[sampler].code)
         batches = (model.decode(drawn) for drawn in draw(latents, sizes, generator))
     done = 0
@@ -48,12 +55,8 @@ def encode_training_images(model: Model, images: Pixels, at_least: int = 0) -> T
     return model.encode(images[: max(TRAINING_LATENTS, at_least)]).cpu()
 
 
-def replayed(latents: Tensor, sizes: list[int], generator: torch.Generator) -> Iterable[Tensor]:
+def replayed(latents: Tensor, sizes: Iterable[int], generator: torch.Generator) -> Iterable[Tensor]:
     """The `reconstruction` sampler: draws training latents without replacement."""
-    if sum(sizes) > len(latents):
-        raise InputError(
-            f"{sum(sizes):,} reconstructions need as many encoded images, and there are "
-            f"{len(latents):,}: lower --count, or give more images with --data SOURCE"
-        )
+    sizes = list(sizes)
     chosen = torch.randperm(len(latents), generator=generator)[: sum(sizes)]
     return torch.split(latents[chosen], sizes)
