@@ -192,7 +192,8 @@ class Config(Strict):
                     )
         if REAL_IMAGES in self.model_settings:
             raise ValueError(f"model_settings: {REAL_IMAGES} is reserved: use another name")
-        if self.experiment != self.experiment.lower() == REFERENCE.name:
+        # On a case-insensitive file system, `Reference` would write into the published results.
+        if self.experiment.lower() == REFERENCE.name and not self.is_published:
             raise ValueError(RESERVED_NAME)
         if "epochs" in self.training.model_fields_set:
             raise ValueError("training.epochs: set `epochs` at the top level")
@@ -221,7 +222,7 @@ class Config(Strict):
             }
         for key in self.plot.against or []:
             if key not in known:
-                raise ValueError(f"plot.against: {key} is not a setting, or an option that is set")
+                raise ValueError(f"plot.against: {key} is not a setting, nor an option in use")
         return self
 
     @property
