@@ -1,7 +1,8 @@
 # make quick   a small real experiment, to results/quick/paper.pdf
 # make test    lint, types and tests
-# make setup   only the set-up that both begin with
-#              TORCH=cu126 takes the build for older cards and drivers, and TORCH=cpu the small one
+# make quick-test   only the tests that start no workflow
+# make setup   only the set-up that all of these begin with
+#              TORCH=cu126 takes the build for older GPUs and drivers, and TORCH=cpu the small one
 
 PYTHON ?= python3
 CORES ?= 2
@@ -11,7 +12,7 @@ DEBIAN_PACKAGES := latexmk texlive-latex-base texlive-latex-recommended texlive-
 	dataset-fashion-mnist
 SNAKEFILES := Snakefile workflow/rules
 
-.PHONY: quick test pytest lint benchmark setup system-packages supported torch-build
+.PHONY: quick test quick-test pytest lint benchmark setup system-packages supported torch-build
 
 quick: setup
 	$(BIN)/snakemake --cores $(CORES) --configfile workflow/presets/quick.yaml
@@ -22,6 +23,9 @@ test: lint pytest
 pytest: system-packages .venv/with-test
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
 
+quick-test: .venv/with-test
+	$(BIN)/pytest --numprocesses $(CORES) -m "not end_to_end"
+
 lint: system-packages .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,12 +34,18 @@ lint: system-packages .venv/with-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check $(SNAKEFILES)
 	$(BIN)/snakemake --lint
 
+# Needs Graphviz.
+docs/rules.svg: Snakefile workflow/rules/*.smk .venv/ready
+	$(BIN)/snakemake figure3 figure4 models_table --rulegraph --config experiment=graph \
+		datasets=fashion_mnist 'models=[rs, rs_author]' 'features=[inception, classifier]' \
+		device=cpu | dot -Tsvg > $@
+
 benchmark: .venv/with-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
 setup: system-packages .venv/ready
 
-# Where the pins of envs/rsvae.yaml have wheels.
+# The systems for which the pins in envs/rsvae.yaml have wheels.
 define SUPPORTED
 import platform, sys
 if not (3, 11, 4) <= sys.version_info < (3, 15):

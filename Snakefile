@@ -1,41 +1,24 @@
 # Radon-Sobolev auto-encoders, from the download to the PDF:
 # images -> run -> samples -> features -> scores -> figures and tables -> paper
 #
-# The rules say where a step runs. rsvae.pipeline.steps says what it reads and calls.
+# Up to the scores, each job writes into a folder that is named by its {key}: a hash of its
+# settings, its code and its inputs' keys. After a change that folder is missing, so the job runs.
 
-import atexit
+import os
 import sys
 
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
-from rsvae.util.errors import InputError
-from rsvae.config.schema import load
-from rsvae.config.paths import REFERENCE
-from rsvae.pipeline import reference
-from rsvae.pipeline import slurm
-from rsvae.pipeline.plan import Plan, refusals
-from rsvae.pipeline.shell import prefix, step
-from rsvae.studies import STUDIES
-
 min_version("9.27")
 
+if not workflow.is_main_process:  # A cluster job uses the code as it was when snakemake started.
+    sys.path.insert(0, os.environ["RSVAE_SNAPSHOT"])
 
-given = workflow.config_settings
-try:
-    # Read again, as Snakemake drops a repeated key and turns a name like 2027_01 into a number.
-    checked = load(*given.configfiles, base=Path("config.yaml"), texts=given.config_args)
-    if checked.is_published:
-        experiment = reference.experiment(checked)
-    else:
-        plan = Plan(
-            checked,
-            in_a_job=not workflow.is_main_process,
-            on_a_cluster=lambda: workflow.non_local_exec,
-        )
-        experiment = plan.experiment
-except InputError as error:
-    sys.exit(f"error in the config: {error}")
+from rsvae.pipeline import reference, slurm
+from rsvae.pipeline.rules import KEY, refusals, shell_prefix, start
+
+plan = start(workflow)
 
 
 configfile: "config.yaml"
@@ -44,25 +27,26 @@ configfile: "config.yaml"
 report: "workflow/report/workflow.rst"
 
 
-paths = experiment.paths
-RUN = "{dataset}/{model}/seed{seed}"
+paths = plan.paths
+ROOT = str(paths.root)
 # Snakemake would take braces in the folder's path for wildcards.
 ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 
-shell.prefix(prefix(checked, conda=IN_CONDA))
+shell.prefix(shell_prefix(conda=IN_CONDA))
 slurm.patch_plugin()
 
-# Snakemake takes its default target from this file alone: it is the first rule.
-if checked.is_published:
-    # No rule declares an output, so Snakemake deletes nothing there.
+# Snakemake's default target is the first rule of this file.
+if ROOT == "results/reference":
+    experiment = plan
+    # These rules declare no output, so Snakemake deletes none of the published files.
     for target in reference.targets(experiment):
 
         rule:
             name:
                 target
             log:
-                REFERENCE.with_suffix(".log"),
+                "results/reference.log",
             localrule: True
             conda:
                 ENV
@@ -72,18 +56,46 @@ if checked.is_published:
                 "rsvae step reference --target {params.target:q} >{log:q} 2>&1"
 
 else:
+    experiment, needs = plan.experiment, plan.resources
+    output_of, unfinished = plan.output_of, plan.unfinished
+
+    RUN = "{dataset}/{model}/seed{seed}"
+    # The version of a run that later jobs read. Their folders are inside it.
+    TRAINED = ROOT + "/runs/" + RUN + "/versions/{run}"
+    STEP = "rsvae step run --key {wildcards.key} --log {log:q} --settings {params.settings:q}"
+    TEE = " 2>&1 | tee {log:q}"
+
+    if not workflow.is_main_process:
+        # Snakemake does not pass the profile's limit on, so a submission's jobs would run at once.
+        workflow.register_resource("turn", 1)
+
+    wildcard_constraints:
+        dataset=r"[\w-]+",
+        model=r"[\w.-]+",
+        seed=r"\d+",
+        extractor=r"\w+",
+        sampler=r"\w+",
+        run=KEY,
+
+    onstart:
+        plan.announce()
+        # Starting the fork server takes about as long as the imports of three jobs.
+        shell.prefix(shell_prefix(conda=IN_CONDA, fork_server=len(workflow.dag) > 3))
 
     rule all:
         """The paper, and a page to browse the results."""
         input:
-            paths.product("paper.pdf"),
-            paths.product("index.html"),
-            plan.description(),
+            ROOT + "/paper.pdf",
+            ROOT + "/index.html",
 
-    include: "workflow/rules/experiment.smk"
+    include: "workflow/rules/data.smk"
+    include: "workflow/rules/training.smk"
+    include: "workflow/rules/scores.smk"
+    include: "workflow/rules/report.smk"
+    include: "workflow/rules/reference.smk"
 
 
-for target, refusal in refusals(experiment).items():
+for target, refusal in refusals(experiment, {rule.name for rule in workflow.rules}).items():
 
     rule:
         name:

@@ -8,25 +8,32 @@ default-resources:
   runtime: 30
   local_jobs: 1  # The rules that are submitted set 0.
 
-# A run is one submission, so its steps must ask for the same partition and card:
+# A run is one submission, so all its jobs must request the same partition and GPU type:
 # set-resources:
 #   train: &gpu
 #     slurm_partition: gpu
 #     gpu_model: a100-80gb  # or, where that is the custom, gres: "gpu:a100-80gb:1"
+#   submission: *gpu
 #   samples: *gpu
-#   sampler: *gpu
+#   latents: *gpu
+#   memorisation: *gpu
 #   features: *gpu
 #   score: *gpu
 #   classifier: *gpu
+#   test_features: *gpu
+#   baseline_features: *gpu
+#   baseline_score: *gpu
 #   check: *gpu
 
 executor: slurm
 jobs: 64
 resources:
-  local_jobs: 4  # At once on the login node. Snakemake's own `local-cores` has no effect.
-  gpu: 1  # For each submission, whose steps then take turns.
+  local_jobs: 4  # The jobs at once on the login node. Snakemake's own `local-cores` has no effect.
+  gpu: 1  # For each submission.
+  turn: 1  # A submission runs one job at a time, so it needs only the largest job's memory.
 set-resource-scopes:
   gpu: local
+  turn: local
 # A retry gets more memory and time, and training resumes from its checkpoint.
 retries: 3
 keep-going: true

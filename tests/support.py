@@ -1,6 +1,8 @@
 """Data and commands that several test files use."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -42,3 +44,47 @@ def pdf_text(path):
     from pypdf import PdfReader
 
     return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
+
+
+class Project:
+    """A working copy in which a test calls Snakemake on the config file `config`."""
+
+    def __init__(self, folder, config, env=None):
+        self.folder, self.config, self.env = folder, config, env
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def run(self, *command, **options):
+        return run(*command, cwd=self.folder, env=self.env, **options)
+
+    def command(self, *arguments, config=()):
+        changes = ["--config", *config] if config else []
+        return ["snakemake", *arguments, "--cores=1", "--configfile", self.config, *changes]
+
+    def snakemake(self, *arguments, config=(), **options):
+        return self.run(*self.command(*arguments, config=config), **options)
+
+    def edit(self, name, old, new):
+        text = (self / name).read_text()
+        assert old in text
+        (self / name).write_text(text.replace(old, new))
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder, symlinks=True)
+        return Project(folder, self.config, self.env)
+
+
+def rules(output):
+    """Return the rules whose jobs Snakemake ran, or would run."""
+    return set(re.findall(r"^\s*(?:local)?rule (\w+):", output, re.MULTILINE))
+
+
+def planned_runs(output):
+    """Return the runs for which Snakemake ran the rule `train`, or would run it."""
+    return set(re.findall(r"output: results/\w+/runs/(\S+)/versions/[^/]+/weights", output))
+
+
+def trained_runs(output):
+    """Return the runs that took at least one training step."""
+    return set(re.findall(r"runs/(\S+): (?:diverged in )?epoch", output))

@@ -1,7 +1,7 @@
 # Snakemake applies this to every call.
 
-# rsvae finds changes of settings, data and code by itself: see docs/workflow.md.
-rerun-triggers: [mtime]
-# After a kill, the same command goes on.
+# These triggers are for rules of your own. rsvae's rules rerun by their keys: see docs/workflow.md.
+rerun-triggers: [mtime, code, params, input]
+# After a kill, the same command resumes.
 rerun-incomplete: true
 show-failed-logs: true

@@ -6,12 +6,12 @@ if TYPE_CHECKING:
     from rsvae.models.saved import load_run
     from rsvae.report.api import load_results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["load_results", "load_run"]
 
 
 def __getattr__(name: str) -> object:
-    # On first use, so that the commands and the workflow start without torch.
+    # These are imported on first use, so that the commands and the workflow start without torch.
     if name == "load_run":
         from rsvae.models.saved import load_run
 

@@ -1,11 +1,11 @@
-"""`python -m rsvae`. The workflow runs this file by its path, also in conda environments."""
+"""`python -m rsvae`. The workflow runs its snapshot's copy of this file by path."""
 
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    # Last, so that an environment without rsvae finds it here and still uses its own libraries.
-    sys.path.append(str(Path(__file__).parents[1]))
+    # The workflow's jobs must use the snapshot that holds this file, not an installed rsvae.
+    sys.path.insert(0, str(Path(__file__).parents[1]))
     from rsvae.cli import main
 
     main()

@@ -4,12 +4,13 @@ import csv
 import json
 import re
 import shlex
+import shutil
 import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import REPOSITORY, blobs, pdf_text
+from support import REPOSITORY, blobs, pdf_text, planned_runs, run, trained_runs
 
 from rsvae.data import load_images
 
@@ -63,12 +64,12 @@ def test_the_snakemake_report_has_captions(printed, working_copy):
 
 
 def test_editing_the_users_file_trains_that_model_alone(printed, working_copy):
-    with (working_copy.folder / "moments.py").open("a") as file:
-        file.write("edited = True\n")
+    loss = working_copy.folder / "moments.py"
+    text = loss.read_text()
+    loss.write_text(f"{text}edited = True\n")
     plan = working_copy.run("snakemake", "--dry-run", *PRESET)
-    assert re.findall(r"output: results/photos/runs/(\S+)/weights", plan) == [
-        "photos/moments/seed0"
-    ]
+    loss.write_text(text)
+    assert planned_runs(plan) == {"photos/moments/seed0"}
 
 
 def test_the_commands_write_what_they_say(printed, working_copy):
@@ -81,30 +82,22 @@ def test_the_commands_write_what_they_say(printed, working_copy):
     assert float(printed["commands"]) > 0
 
 
-def test_an_objective_is_its_file_and_one_entry(printed, working_copy):
-    ((_, code),), package = blocks("code"), working_copy.packages / "rsvae"
+def test_an_objective_is_its_file_and_one_entry(printed, working_copy, tmp_path):
+    package = shutil.copytree(working_copy.packages / "rsvae", tmp_path / "packages/rsvae")
+    folder = shutil.copytree(working_copy.folder, tmp_path / "project", symlinks=True)
+    ((_, code),), env = blocks("code"), {"PYTHONPATH": str(package.parent)}
     (package / re.match("# src/rsvae/(.*)", code)[1]).write_text(code)
     entry = re.search(r'    "denoising".*\n', (REPOSITORY / "docs/code.md").read_text())[0]
     table = package / "config/registry.py"
     table.write_text(table.read_text().replace("OBJECTIVES = {\n", "OBJECTIVES = {\n" + entry))
     models = ["models=[rs, noisy]", "model_settings={noisy: {base: rs, objective: denoising}}"]
-    output = working_copy.run("snakemake", "-c2", "rivals_table", *PRESET, "--config", *models)
-    assert set(re.findall(r"runs/photos/(\w+)/seed0: epoch", output)) == {"noisy"}
-    results = working_copy.folder / "results/photos"
+    output = run(
+        "snakemake", "-c2", "rivals_table", *PRESET, "--config", *models, cwd=folder, env=env
+    )
+    assert trained_runs(output) == {"photos/noisy/seed0"}
+    results = folder / "results/photos"
     assert "noisy & 1 & 15 &" in (results / "tables/rivals_table.tex").read_text()
     weights = (
         results / f"runs/photos/{name}/seed0/weights.safetensors" for name in ("rs", "noisy")
     )
     assert len({path.read_bytes() for path in weights}) == 2
-
-
-def test_the_docs_links_lead_somewhere():
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                # GitHub drops a title's punctuation from its anchor.
-                words = [re.sub(r"[^\w -]", "", title.lower()) for title in titles]
-                assert anchor in [title.replace(" ", "-") for title in words], anchor

@@ -31,8 +31,8 @@ steps = []
 def stalling(codes):
     steps.append(1)
     jobs = pathlib.Path("stalled jobs")
-    if len(steps) == 4 and len(jobs.read_text().split()) < 2:
-        jobs.write_text(jobs.read_text() + os.environ["SLURM_JOB_ID"] + " ")
+    if len(steps) == 4 and len([*jobs.iterdir()]) < 2:
+        (jobs / os.environ["SLURM_JOB_ID"]).mkdir()
         time.sleep(600)
     return radon_sobolev(codes)
 """
@@ -81,7 +81,7 @@ def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_pat
         uncommented.replace(": gpu\n", ": main\n").replace("gpu_model: a100-80gb", "gres: 'gpu:1'")
     )
     log, stalled = tmp_path / "snakemake.log", tmp_path / "stalled jobs"
-    stalled.touch()
+    stalled.mkdir()
     command = "snakemake --cores 8 --profile slurm scores --configfile tiny.yaml"
     command += " --slurm-init-seconds-before-status-checks 1 --seconds-between-status-checks 1"
     environment = ENVIRONMENT | {"PATH": f"{tmp_path}:{ENVIRONMENT['PATH']}"}
@@ -92,15 +92,18 @@ def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_pat
 
     def stalled_job(count):
         deadline = time.monotonic() + 600
-        while len(stalled.read_text().split()) < count:
+        while len([*stalled.iterdir()]) < count:
             assert workflow.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.5)
-        return stalled.read_text().split()[-1]
+        return max((job.name for job in stalled.iterdir()), key=int)
 
     try:
         stalled_job(1)
         status = run("rsvae", "status", cwd=tmp_path)
+        # The later attempts must run the code and the config of the start.
+        (tmp_path / "penalty.py").write_text("def stalling(codes): raise SystemExit(1)")
+        (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG | {"epochs": 1}))
         run(
             "sbatch",
             "--partition=urgent",
@@ -114,6 +117,8 @@ def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_pat
     finally:
         workflow.send_signal(signal.SIGINT)  # If it still runs, it cancels its jobs.
 
+    (tmp_path / "penalty.py").write_text(PENALTY)
+    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG))
     assert "1/8" in status
     fields = "State:|,tres-per-node:|,tres-per-job:|,MinMemory:"
     numbers = ",".join(re.findall(r"with SLURM jobid (\d+)", log.read_text()))
@@ -138,7 +143,16 @@ def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_pat
     assert [job[3] for job in jobs[2:]] == ["4000M", "4000M", "8000M"]
     # SIGTERM wrote the third epoch of each try, long before the next checkpoint was due.
     results = tmp_path / "results/full"
-    assert "resuming after epoch 6" in (results / "logs/train/blobs/stalling/seed0.log").read_text()
+    (training_log,) = results.glob("logs/train/blobs/stalling/seed0/*.log")
+    assert "resuming after epoch 6" in training_log.read_text()
     assert json.loads((results / "runs/blobs/stalling/seed0/run.json").read_text())["threads"] == 2
     assert "Jobs will use the CPU" in (results / "logs/check.log").read_text()
     assert "1 of 1 runs scored" in run("rsvae", "status", cwd=tmp_path)
+
+    def submissions(*changes):
+        output = run(*command.split(), "--config", "seeds=0", *changes, cwd=tmp_path)
+        return len(re.findall(r"with SLURM jobid (\d+)", output))
+
+    # The check, and one submission for the two new samplers of the trained run.
+    assert submissions("samplers=[gmm, reconstruction]") == 2
+    assert submissions() == 0

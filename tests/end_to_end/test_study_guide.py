@@ -3,11 +3,13 @@
 import csv
 import re
 import shlex
+import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from PIL import Image
-from support import REPOSITORY, blobs, pdf_text, run
+from support import REPOSITORY, blobs, pdf_text, rules, run
 
 LAST_GRID = "--config", "model_settings={moments: {grid: {weight: [1, 10, 100]}}}"
 
@@ -40,16 +42,12 @@ def study(working_copy):
             else:
                 outputs.append(run(*command, cwd=folder, env=working_copy.env))
 
-    def snakemake(*arguments, **options):
+    def snakemake(*arguments, cwd=folder, **options):
         command = "snakemake", "-c2", *arguments, *LAST_GRID
-        return run(*command, cwd=folder, env=working_copy.env, **options)
+        return run(*command, cwd=cwd, env=working_copy.env, **options)
 
     results = folder / "results/study"
     return SimpleNamespace(folder=folder, results=results, outputs=outputs, snakemake=snakemake)
-
-
-def rules(output):
-    return set(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
 
 
 def test_the_paper_has_the_users_title_models_and_number(study):
@@ -74,9 +72,7 @@ def test_the_page_has_the_scores_in_words_and_then_every_figure(study):
 
 
 def test_another_value_of_the_grid_makes_only_its_own_runs(study):
-    made = re.findall(
-        r"output: results/study/(?:runs|features/\w+)/photos/([^/]+)", study.outputs[-1]
-    )
+    made = re.findall(r"output: results/study/runs/photos/([^/]+)", study.outputs[-1])
     assert set(made) == {"moments-weight_100"}
     assert "Nothing to be done" in study.snakemake()
 
@@ -87,10 +83,16 @@ def test_an_edited_script_is_run_again_and_nothing_else(study):
     script.write_text(text.replace(".0%", ".1%"))
     plan = study.snakemake("--dry-run")
     script.write_text(text)
-    assert rules(plan) == {"experiment", "number_best_probe", "index", "paper", "all"}
+    assert rules(plan) == {"number_best_probe", "index", "paper", "all"}
 
 
-def test_a_users_rule_is_run_first_and_again_when_its_script_changes(study):
+def test_a_users_rule_is_run_first_and_again_when_its_script_changes(study, tmp_path):
+    folder = shutil.copytree(study.folder, tmp_path / "study", symlinks=True)
+    study = SimpleNamespace(
+        folder=folder,
+        results=folder / "results/study",
+        snakemake=partial(study.snakemake, cwd=folder),
+    )
     with (study.folder / "paper/discussion.tex").open("a") as file:
         file.write(r"There are \resultnumber{rows} rows.")
     refusal = study.snakemake(ok=False)
@@ -103,5 +105,5 @@ def test_a_users_rule_is_run_first_and_again_when_its_script_changes(study):
         file.write(f"\n\n{rule}")
     for count in (41, 42):
         (study.folder / "count.sh").write_text(f"echo {count}")
-        assert rules(study.snakemake("paper")) - {"experiment"} == {"rows", "paper"}
+        assert rules(study.snakemake("paper")) == {"rows", "paper"}
         assert f"There are {count} rows." in pdf_text(study.results / "paper.pdf")

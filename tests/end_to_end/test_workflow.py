@@ -7,12 +7,15 @@ import re
 import shutil
 import tarfile
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import numpy as np
 import pytest
 import yaml
-from support import REPOSITORY, blobs, pdf_text, run
+from support import REPOSITORY, blobs, pdf_text, planned_runs, rules, run
 
 COLUMNS = ("fd", "kd", "kd_se", "precision", "recall", "density", "coverage")
 LABEL = r"my_scans & 100% \input{x} $<b>"
@@ -64,8 +67,7 @@ def snakemake(project, *arguments, config=(), ok=True):
 def planned(project, *arguments, config=()):
     """The rules that would run, and the runs that would train."""
     plan = snakemake(project, "--dry-run", *arguments, config=config)
-    rules = set(re.findall(r"^(?:local)?rule (\w+):", plan, re.MULTILINE))
-    return rules, set(re.findall(r"output: results/tiny/runs/(\S+)/weights", plan))
+    return rules(plan), planned_runs(plan)
 
 
 @contextmanager
@@ -132,18 +134,27 @@ def test_the_machines_settings_and_numbers_as_text_change_nothing(project):
 
 
 @pytest.mark.parametrize(
-    ("file", "rules"),
+    ("file", "expected"),
     [
-        ("rsvae/report/figures/sweep.py", {"experiment", "lambda_sweep", "index", "paper", "all"}),
-        ("paper/reproduction.tex", {"experiment", "paper", "all"}),
+        ("rsvae/report/figures/sweep.py", {"lambda_sweep", "index", "paper", "all"}),
+        ("paper/reproduction.tex", {"paper", "all"}),
         ("rsvae/cli.py", set()),
         ("rsvae/objectives/vae.py", set()),
-        ("rsvae/data/folders.py", set()),
+        ("rsvae/training/runs.py", set()),
+        ("rsvae/util/files.py", set()),
     ],
 )
-def test_editing_a_plot_or_a_caption_trains_nothing(project, file, rules):
+def test_editing_a_plot_or_a_caption_trains_nothing(project, file, expected):
     with edited((project.packages if file.endswith(".py") else project.folder) / file):
-        assert planned(project) == (rules, set())
+        assert planned(project) == (expected, set())
+
+
+def test_new_code_that_reads_the_same_pixels_submits_no_job(project):
+    with edited(project.packages / "rsvae/data/prepare.py"):
+        planned_rules, runs = planned(project)
+    assert "data" in planned_rules
+    assert not runs
+    assert not {"classifier", "samples", "latents", "features", "score"} & planned_rules
 
 
 @pytest.mark.parametrize(
@@ -170,16 +181,16 @@ def test_editing_training_code_trains_the_runs_that_use_it(project, file, traine
     ],
 )
 def test_a_change_of_settings_trains_only_the_runs_that_it_concerns(project, change, trained):
-    rules, runs = planned(project, config=[change])
+    planned_rules, runs = planned(project, config=[change])
     assert runs == trained
-    assert "paper" in rules
+    assert "paper" in planned_rules
 
 
 @pytest.mark.parametrize(
     ("arguments", "config", "cause"),
     [
         ([], ["epohcs=3"], "epohcs: unknown key"),
-        ([], ["epochs=True"], "epochs takes no true or false"),
+        ([], ["epochs=True"], "epochs: expected a number, got true"),
         ([], ["datasets=mnist", "training={latent_dim: 2}"], "dataset_settings.mnist.latent_dim"),
         ([], ["experiment=Reference"], "experiment: "),
         ([], ["experiment=reference"], "results/reference holds no runs"),
@@ -202,7 +213,7 @@ def test_a_name_that_looks_like_a_number_stays_as_typed(project):
 def test_the_full_config_plans_every_run(project):
     plan = project.run("snakemake", "--dry-run")
     config = yaml.safe_load((REPOSITORY / "config.yaml").read_text())
-    assert set(re.findall(r"output: results/full/runs/(\S+)/weights", plan)) == {
+    assert planned_runs(plan) == {
         f"{dataset}/{model}/seed{seed}"
         for dataset in ("mnist", "fashion_mnist", "cifar10")
         for model in config["models"]
@@ -222,10 +233,10 @@ def test_the_full_config_plans_every_run(project):
 def test_a_model_with_features_of_its_own_is_the_only_one_scored_with_them(project):
     config = ["model_settings={cw: {features: [classifier, inception]}}"]
     plan = snakemake(project, "--dry-run", config=config)
-    assert set(re.findall(r"output: results/tiny/scores/(\S+)\.json", plan)) == {
-        "inception/digits/cw/seed0",
-        "inception/digits/real_images/seed0",
-    }
+    assert re.findall(r"output: results/tiny/runs/(\S+)/versions/\S+/score/(\w+)", plan) == [
+        ("digits/cw/seed0", "inception")
+    ]
+    assert "baseline_score" in rules(plan)
 
 
 def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
@@ -239,6 +250,13 @@ def test_the_arxiv_tarball_builds_by_itself(results, tmp_path):
     for _ in range(3):
         run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex", cwd=tmp_path)
     assert pdf_text(tmp_path / "paper.pdf") == pdf_text(results / "paper.pdf")
+
+
+def test_the_rule_graph_is_the_real_one_even_when_all_is_finished(project):
+    graph = snakemake(project, "table1", "--rulegraph")
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    edges = {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", graph)}
+    assert {*pairwise(["data", "train", "samples", "features", "score", "table1"])} <= edges
 
 
 def test_status_counts_the_runs(project):
@@ -270,7 +288,15 @@ def test_the_page_in_a_browser(results, tmp_path):
     assert page["fetched"] == 0
 
 
-def test_a_deleted_figure_is_drawn_again_alone_and_the_same(project, results):
+@pytest.fixture
+def copy(project, tmp_path):
+    """A private copy of the finished experiment, for tests that change it."""
+    folder = shutil.copytree(project.folder, tmp_path / "my copy", symlinks=True)
+    return SimpleNamespace(folder=folder, run=partial(run, cwd=folder, env=project.env))
+
+
+def test_a_deleted_figure_is_drawn_again_alone_and_the_same(copy):
+    project, results = copy, copy.folder / "results/tiny"
     figure = results / "figures/figure4.pdf"
     before = figure.read_bytes()
     assert planned(project, "--force", "figure4") == ({"figure4"}, set())
@@ -280,7 +306,8 @@ def test_a_deleted_figure_is_drawn_again_alone_and_the_same(project, results):
     assert figure.read_bytes() == before
 
 
-def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_users(project, results):
+def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_users(copy):
+    project, results = copy, copy.folder / "results/tiny"
     reference = project.folder / "results/reference"
     shutil.copy(project.folder / "tiny.yaml", project.folder / "workflow/presets/reference.yaml")
 
@@ -323,7 +350,9 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     assert rows[0] < rows[1]
 
 
-def test_a_sampler_trains_nothing_and_its_scores_leave_the_others_alone(project, results):
+def test_a_sampler_trains_nothing_and_its_scores_leave_the_others_alone(copy):
+    project, results = copy, copy.folder / "results/tiny"
+
     def scores():
         rows = csv.DictReader((results / "tables/scores.csv").read_text().splitlines())
         return {(row["dataset"], row["model"], row["metric"]): row for row in rows}
@@ -333,8 +362,9 @@ def test_a_sampler_trains_nothing_and_its_scores_leave_the_others_alone(project,
     config = ["dataset_settings={digits: {samplers: [gmm, reconstruction]}}"]
     config += ["model_settings={cw: {samplers: prior}}", "fewer_samples={gmm: 7}"]
     output = snakemake(project, "scores", "table1", "models_table", config=config)
-    assert set(re.findall(r"^localrule (\w+):", output, re.MULTILINE)) == {
-        *("experiment", "sampler", "features", "score", "scores", "table1", "models_table")
+    assert rules(output) == {
+        *("experiment", "samples", "memorisation", "features", "score"),
+        *("scores", "table1", "models_table"),
     }
     after = scores()
     assert before.items() < after.items()

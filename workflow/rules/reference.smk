@@ -3,23 +3,24 @@
 
 
 rule merge:
-    """Add this experiment's finished runs to results/reference. Trains nothing."""
+    """Add this experiment's finished runs to results/reference. This trains nothing."""
     input:
-        [paths.study(name) for name in STUDIES],
+        plan.outputs_of("study"),
+        plan.description,
         preset="workflow/presets/reference.yaml",
     log:
-        paths.log("merge"),
+        ROOT + "/logs/merge.log",
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step merge --base config.yaml --preset {input.preset} 2>&1 | tee {log:q}"
+        "rsvae step merge --base config.yaml --preset {input.preset:q}" + TEE
 
 
 rule reference:
-    """The figures, tables, page and PDF of results/reference, from its files alone."""
+    """Draw the figures, tables, page and PDF of results/reference from its files."""
     log:
-        REFERENCE.with_suffix(".log"),
+        "results/reference.log",
     localrule: True
     conda:
         ENV

@@ -1,86 +1,105 @@
-from rsvae.pipeline.reporting import own_rules_files
-
-OWN_FILES = own_rules_files(plan.experiment, workflow)
-
-
 rule experiment:
-    """The config, as `rsvae status` reads it. Every outdated step comes after this one."""
+    """Put the config's finished versions at their documented paths, and save the config."""
     input:
-        plan.present_moment,
+        plan.results_for("experiment"),
     output:
-        paths.experiment(),
+        ROOT + "/experiment.json",
     log:
-        paths.log("experiment"),
+        ROOT + "/logs/experiment.log",
+    priority: 1
     localrule: True
     conda:
         ENV
     shell:
-        step("report")
+        "(rsvae step link && rsvae step report {output:q})" + TEE
+
+
+rule result:
+    """Let a target or a rule of yours name a result by its documented path."""
+    input:
+        plan.version_of,  # The jobs that make these inputs also write the documented path.
+    output:
+        update(ROOT + "/{result}"),
+    log:
+        ROOT + "/logs/result/{result}.log",
+    wildcard_constraints:
+        result=r"(data|networks|runs|features|scores|studies)/(?!.*/versions/).+",
+    localrule: True
+    conda:
+        ENV
+    shell:
+        "ls {output:q} >{log:q}"
 
 
 rule study:
-    input:
-        plan.inputs(paths.study("{name}")),
+    """Run an experiment that needs no training."""
     output:
-        paths.study("{name}"),
+        table=ROOT + "/store/studies/{name}/{key}/table.csv",
     log:
-        paths.log("study/{name}"),
+        ROOT + "/logs/study/{name}/{key}.log",
+    wildcard_constraints:
+        key=unfinished("study"),
     localrule: True
     conda:
         ENV
+    params:
+        settings=plan.settings,
     shell:
-        step("study")
+        STEP + " --table {output.table:q}" + TEE
 
 
-# A rule for each figure and table, so that `snakemake -f figure4` draws it again.
-for target, product in plan.products.items():
+# Each figure and table has a rule. src/rsvae/report/catalogue.py lists the results that it reads.
+for target, artifact in plan.artifacts.items():
 
     rule:
         name:
             target
         input:
-            plan.inputs(product.path),
-            OWN_FILES if product.is_page else [],
+            plan.results_for(target),
+            plan.description,
+            plan.from_users_rules if artifact.is_page else [],
         output:
             report(
-                str(product.path),
+                str(artifact.path),
                 caption="../report/caption.rst",
-                category="Figures" if product.path.suffix == ".pdf" else "Tables",
+                category="Figures" if artifact.path.suffix == ".pdf" else "Tables",
             ),
-            product.preview or [],
+            artifact.preview or [],
         log:
-            paths.log(f"report/{target}"),
+            f"{ROOT}/logs/report/{target}.log",
         localrule: True
         conda:
             ENV
         params:
-            caption=product.caption,
+            caption=artifact.caption,
         shell:
-            step("report")
+            "rsvae step report {output[0]:q}" + TEE
 
 
 rule paper:
     input:
-        plan.inputs(paths.product("paper.pdf")),
-        OWN_FILES,
+        plan.results_for("paper"),
+        plan.description,
+        plan.from_users_rules,
     output:
-        report(str(paths.product("paper.pdf")), caption="../report/caption.rst", category="Paper"),
+        report(ROOT + "/paper.pdf", caption="../report/caption.rst", category="Paper"),
     log:
-        paths.log("paper"),
+        ROOT + "/logs/paper.log",
     localrule: True
     conda:
         ENV
     params:
         caption="The paper, with the figures, tables and numbers that it names.",
     shell:
-        step("report", quiet=True)
+        "rsvae step report {output:q} >{log:q} 2>&1"
 
 
 use rule paper as arxiv with:
     input:
-        plan.inputs(paths.product("arxiv.tar.gz")),
-        OWN_FILES,
+        plan.results_for("arxiv"),
+        plan.description,
+        plan.from_users_rules,
     output:
-        paths.product("arxiv.tar.gz"),
+        ROOT + "/arxiv.tar.gz",
     log:
-        paths.log("arxiv"),
+        ROOT + "/logs/arxiv.log",

@@ -1,15 +1,22 @@
-# DATASET/MODEL/seedK, or DATASET/test: the real features, which all of a dataset's scores share.
-IMAGES = "{dataset}/{images}"
-EXTRACTOR = "{extractor}"
+# On a cluster, the jobs of the group "real" are one submission for each dataset.
+
+CLASSIFIER = ROOT + "/store/networks/{dataset}/classifier/{key}"
+REAL = "/{extractor}/{dataset}/{key}"
 
 
 rule classifier:
+    """Train the small network whose features give a cheap score."""
     input:
-        plan.inputs(paths.classifier_record("{dataset}")),
+        images=output_of("data", "train.npy"),
+        labels=output_of("data", "labels.npy"),
+        after=plan.prerequisites,
     output:
-        **paths.extractor_files("classifier", "{dataset}"),
+        weights=CLASSIFIER + "/classifier.safetensors",
+        record=CLASSIFIER + "/classifier.json",
     log:
-        paths.log("networks/{dataset}/classifier"),
+        ROOT + "/logs/classifier/{dataset}/{key}.log",
+    wildcard_constraints:
+        key=unfinished("classifier"),
     group:
         "real"
     conda:
@@ -18,48 +25,143 @@ rule classifier:
     resources:
         gpu=needs.gpus,
         local_jobs=0,
-        mem_mb=needs.with_images,
-        runtime=needs.few_minutes,
+        turn=1,
+        mem_mb=needs.memory_for_images,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("classifier")
+        STEP + " --images {input.images:q} --labels {input.labels:q}"
+        " --weights {output.weights:q} --record {output.record:q}" + TEE
 
 
 rule features:
     input:
-        plan.inputs(paths.features(EXTRACTOR, IMAGES)),
+        images=output_of("samples", "samples.npy"),
+        weights=plan.feature_weights,  # from classifier, inception_weights or dinov2_weights
+        after=plan.prerequisites,
     output:
-        paths.features(EXTRACTOR, IMAGES),
+        features=TRAINED + "/features/{extractor}/{sampler}/{key}/features.safetensors",
     log:
-        paths.log(f"features/{EXTRACTOR}/{IMAGES}"),
+        ROOT + "/logs/features/" + RUN + "/{extractor}-{sampler}-{run}-{key}.log",
+    wildcard_constraints:
+        key=unfinished("features"),
     group:
-        needs.group
+        "run"
     conda:
         ENV
     threads: plan.config.threads
     resources:
         gpu=needs.gpus,
         local_jobs=0,
-        mem_mb=needs.with_features,
-        runtime=needs.feature_minutes,
+        turn=1,
+        mem_mb=needs.memory_for_features,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("features")
+        STEP + " --images {input.images:q} --weights {input.weights:q}"
+        " --features {output.features:q}" + TEE
 
 
 rule score:
     input:
-        plan.inputs(paths.score(EXTRACTOR, IMAGES)),
+        real=output_of("test_features", "features.safetensors"),
+        generated=output_of("features", "features.safetensors"),
+        after=plan.prerequisites,
     output:
-        paths.score(EXTRACTOR, IMAGES),
+        score=TRAINED + "/score/{extractor}/{sampler}/{key}/score.json",
     log:
-        paths.log(f"score/{EXTRACTOR}/{IMAGES}"),
+        ROOT + "/logs/score/" + RUN + "/{extractor}-{sampler}-{run}-{key}.log",
+    wildcard_constraints:
+        key=unfinished("score"),
     group:
-        needs.group
+        "run"
     conda:
         ENV
     threads: plan.config.threads
     resources:
         local_jobs=0,
-        mem_mb=needs.with_features,
-        runtime=needs.score_minutes,
+        turn=1,
+        mem_mb=needs.memory_for_features,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("score")
+        STEP + " --real {input.real:q} --generated {input.generated:q}"
+        " --score {output.score:q}" + TEE
+
+
+rule memorisation:
+    """Find each sample's nearest real images, for the memorisation score."""
+    input:
+        samples=output_of("samples", "samples.npy"),
+        images=output_of("data", "train.npy"),
+        test_images=output_of("data", "test.npy"),
+        after=plan.prerequisites,
+    output:
+        nearest=TRAINED + "/memorisation/{sampler}/{key}/nearest.npz",
+    log:
+        ROOT + "/logs/memorisation/" + RUN + "/{sampler}-{run}-{key}.log",
+    wildcard_constraints:
+        key=unfinished("memorisation"),
+    group:
+        "run"
+    conda:
+        ENV
+    resources:
+        local_jobs=0,
+        turn=1,
+        mem_mb=needs.memory_for_features,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
+    shell:
+        STEP + " --samples {input.samples:q} --images {input.images:q}"
+        " --test-images {input.test_images:q} --nearest {output.nearest:q}" + TEE
+
+
+# Every score of a dataset compares with the features of its test images.
+use rule features as test_features with:
+    input:
+        images=output_of("data", "test.npy"),
+        weights=plan.feature_weights,
+        after=plan.prerequisites,
+    output:
+        features=ROOT + "/store/test_features" + REAL + "/features.safetensors",
+    log:
+        ROOT + "/logs/test_features" + REAL + ".log",
+    wildcard_constraints:
+        key=unfinished("test_features"),
+    group:
+        "real"
+
+
+# The real-data baseline scores training images as if they were samples.
+use rule features as baseline_features with:
+    input:
+        images=output_of("data", "train.npy"),
+        weights=plan.feature_weights,
+        after=plan.prerequisites,
+    output:
+        features=ROOT + "/store/baseline_features" + REAL + "/features.safetensors",
+    log:
+        ROOT + "/logs/baseline_features" + REAL + ".log",
+    wildcard_constraints:
+        key=unfinished("baseline_features"),
+    group:
+        "real"
+
+
+use rule score as baseline_score with:
+    input:
+        real=output_of("test_features", "features.safetensors"),
+        generated=output_of("baseline_features", "features.safetensors"),
+    output:
+        score=ROOT + "/store/baseline_score" + REAL + "/score.json",
+    log:
+        ROOT + "/logs/baseline_score" + REAL + ".log",
+    wildcard_constraints:
+        key=unfinished("baseline_score"),
+    group:
+        "real"

@@ -1,11 +1,14 @@
+# On a cluster, the jobs of the group "run" are one submission, in which they take turns.
+
+VERSION = ROOT + "/runs/" + RUN + "/versions/{key}"
+
+
 rule check:
-    """Prove the GPU against the CPU. Every job that may use one comes after this."""
-    input:
-        paths.experiment(),
+    """Check that the GPU's results match the CPU's, before any job that may use a GPU."""
     output:
-        plan.proof(),
+        temp(touch(ROOT + "/logs/check.passed")),
     log:
-        paths.log("check"),
+        ROOT + "/logs/check.log",
     retries: 1
     conda:
         ENV
@@ -16,17 +19,25 @@ rule check:
         mem_mb=8000,
         runtime=20,
     shell:
-        "rsvae step check 2>&1 | tee {log:q} {output:q}"
+        "rsvae step check" + TEE
 
 
-# Snakemake deletes outputs before a job starts. A run's checkpoints and versions are no outputs.
+# Snakemake deletes a job's outputs before it starts, so the checkpoints are not outputs.
 rule train:
     input:
-        plan.inputs(paths.record(RUN)),
+        images=output_of("data", "train.npy"),
+        test_images=output_of("data", "test.npy"),
+        summary=output_of("data", "summary.json"),
+        authors_weights=output_of("authors_weights", "weights.pkl"),
+        after=plan.prerequisites,
     output:
-        **paths.trained(RUN),
+        weights=VERSION + "/weights.safetensors",
+        trace=VERSION + "/trace.csv",
+        record=VERSION + "/run.json",
     log:
-        paths.log(f"train/{RUN}"),
+        ROOT + "/logs/train/" + RUN + "/{key}.log",
+    wildcard_constraints:
+        key=unfinished("train"),
     group:
         "run"
     conda:
@@ -35,45 +46,87 @@ rule train:
     resources:
         gpu=needs.gpus,
         local_jobs=0,
-        mem_mb=needs.with_images,
+        turn=1,
+        mem_mb=needs.memory_for_images,
         runtime=needs.training_minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("train")
+        STEP + " --images {input.images:q} --test-images {input.test_images:q}"
+        " --summary {input.summary:q} --file={input.authors_weights:q}"
+        " --weights {output.weights:q} --trace {output.trace:q} --record {output.record:q}" + TEE
+
+
+rule submission:
+    """Take the place of `train` for a trained run, so that its other jobs are one submission."""
+    output:
+        temp(touch(ROOT + "/logs/submission/" + RUN + ".started")),
+    group:
+        "run"
+    resources:
+        local_jobs=0,
+        turn=1,
+        runtime=0,
 
 
 rule samples:
     input:
-        plan.inputs(paths.samples(RUN)),
+        weights=output_of("train", "weights.safetensors"),
+        images=output_of("data", "train.npy"),
+        after=plan.prerequisites,
     output:
-        **paths.sampled(RUN),
+        samples=TRAINED + "/samples/{sampler}/{key}/samples.npy",
     log:
-        paths.log(f"samples/{RUN}"),
+        ROOT + "/logs/samples/" + RUN + "/{sampler}-{run}-{key}.log",
+    wildcard_constraints:
+        key=unfinished("samples"),
     group:
         "run"
     conda:
         ENV
     resources:
         local_jobs=0,
-        mem_mb=needs.with_features,
-        runtime=needs.few_minutes,
+        turn=1,
+        mem_mb=needs.memory_for_features,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("samples")
+        STEP + " --weights {input.weights:q} --images {input.images:q}"
+        " --samples {output.samples:q}" + TEE
 
 
-rule sampler:
+rule latents:
+    """Encode the images, fit the linear probe, and make the image sheets that figures show."""
     input:
-        plan.inputs(paths.samples(RUN, "{sampler}")),
+        weights=output_of("train", "weights.safetensors"),
+        images=output_of("data", "train.npy"),
+        labels=output_of("data", "labels.npy"),
+        test_images=output_of("data", "test.npy"),
+        test_labels=output_of("data", "test_labels.npy"),
+        after=plan.prerequisites,
     output:
-        **paths.drawn(RUN, "{sampler}"),
+        codes=TRAINED + "/latents/{key}/codes.npz",
+        training_codes=TRAINED + "/latents/{key}/training_codes.npz",
+        sheets=TRAINED + "/latents/{key}/sheets.npz",
+        probe=TRAINED + "/latents/{key}/probe.json",
     log:
-        paths.log(f"samples/{RUN}_{{sampler}}"),
+        ROOT + "/logs/latents/" + RUN + "/{run}-{key}.log",
+    wildcard_constraints:
+        key=unfinished("latents"),
     group:
         "run"
     conda:
         ENV
     resources:
         local_jobs=0,
-        mem_mb=needs.with_features,
-        runtime=needs.few_minutes,
+        turn=1,
+        mem_mb=needs.memory_for_features,
+        runtime=needs.minutes,
+    params:
+        settings=plan.settings,
     shell:
-        step("samples")
+        STEP + " --weights {input.weights:q} --images {input.images:q} --labels {input.labels:q}"
+        " --test-images {input.test_images:q} --test-labels {input.test_labels:q}"
+        " --codes {output.codes:q} --training-codes {output.training_codes:q}"
+        " --sheets {output.sheets:q} --probe {output.probe:q}" + TEE

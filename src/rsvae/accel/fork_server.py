@@ -1,26 +1,51 @@
-"""A process that imports the large libraries once, and forks for each job on this machine.
+"""A server that imports the large libraries once, and forks for each local job.
 
-Most jobs take less time than importing torch or matplotlib. Nothing of rsvae is imported ahead,
-so a job still runs the code that is on disk when it starts. This file runs by its path:
+Most jobs take less time than importing torch or matplotlib. The server imports nothing of rsvae.
+This file is run by its path:
 
-    preloading.py serve DESCRIPTOR           of a listening socket, until its standard input closes
-    preloading.py ask SOCKET ARGUMENT...     as `rsvae ARGUMENT...`
+    fork_server.py serve DESCRIPTOR           serves a listening socket until its stdin closes
+    fork_server.py ask SOCKET ARGUMENT...     acts as `rsvae ARGUMENT...`
 """
 
 import json
 import os
 import socket
 import sys
+from pathlib import Path
 
 LIBRARIES = (
     *("numpy", "pydantic.main", "yaml", "typer", "rich.progress", "psutil", "filelock", "jinja2"),
     *("pylatexenc.latexencode", "pooch", "PIL.Image", "pandas", "scipy.special", "torch"),
-    *("matplotlib.figure", "matplotlib.backends.backend_pdf", "safetensors.torch"),
+    *("matplotlib.figure", "matplotlib.backends.backend_pdf", "safetensors.torch", "torch._dynamo"),
 )
 
 
+def start(package: Path) -> list[str]:
+    """Start the server from this copy of the package, and return the command that runs a job."""
+    import atexit
+    import shutil
+    import subprocess
+    import tempfile
+
+    script = str(package / "accel" / Path(__file__).name)
+    # Only this user can enter the folder. TMPDIR's path may be too long for a socket.
+    folder = tempfile.mkdtemp(prefix="rsvae-", dir="/tmp")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address := f"{folder}/jobs")
+        listener.listen(256)
+        server = subprocess.Popen(
+            [sys.executable, "-P", script, "serve", str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"OMP_NUM_THREADS": "1"},  # A fork would lose any threads.
+        )
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(server.terminate)
+    return [sys.executable, "-I", "-S", script, "ask", address]
+
+
 def ask(address: str, arguments: list[str]) -> int:
-    """The job gets this process's streams, folder and environment, and ends if this one does."""
+    """Run a job with this process's streams, folder and environment, and return its status."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         socket.send_fds(connection, [b"."], [0, 1, 2])
@@ -28,7 +53,7 @@ def ask(address: str, arguments: list[str]) -> int:
         connection.sendall(json.dumps(request).encode() + b"\n")
         if status := connection.recv(1):
             return status[0]
-    print("error: the job was killed, perhaps for want of memory", file=sys.stderr)
+    print("error: the job was killed, perhaps because memory ran out", file=sys.stderr)
     return 1
 
 
@@ -61,12 +86,11 @@ def _work(connection: socket.socket) -> None:
     import signal
     import threading
     import traceback
-    from pathlib import Path
 
     import numpy as np
     import torch
 
-    def end_with_the_asker() -> None:
+    def stop_when_the_client_does() -> None:
         connection.recv(1)
         os.kill(os.getpid(), signal.SIGTERM)
 
@@ -75,12 +99,12 @@ def _work(connection: socket.socket) -> None:
         for target, stream in enumerate(socket.recv_fds(connection, 1, 3)[1]):
             os.dup2(stream, target)
         request = json.loads(connection.makefile().readline())
-        threading.Thread(target=end_with_the_asker, daemon=True).start()
+        threading.Thread(target=stop_when_the_client_does, daemon=True).start()
         os.chdir(request["folder"])
         os.environ.clear()
         os.environ.update(request["environment"])
         torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", "1")))
-        # Else a user's code would draw the same numbers in every job.
+        # Without this, a user's code would draw the same numbers in every job.
         np.random.seed()  # noqa: NPY002
         sys.argv[1:] = request["arguments"]
         runpy.run_path(str(Path(__file__).parents[1] / "__main__.py"), run_name="__main__")
@@ -97,7 +121,7 @@ def _work(connection: socket.socket) -> None:
             sys.stdout.flush()
             connection.send(bytes([status]))
         finally:
-            os._exit(status)  # Taking torch apart would cost as much as the job.
+            os._exit(status)  # Python's normal exit would take as long as the job.
 
 
 if __name__ == "__main__":

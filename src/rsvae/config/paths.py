@@ -1,4 +1,4 @@
-"""Where each result is. No other module, and no rule, spells a path under results/."""
+"""The documented path of each result. The rules name the paths of the stored versions."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,9 @@ RESULTS = Path("results")
 REFERENCE = RESULTS / "reference"
 # The user's text, and the scripts that make figures, tables and numbers for it.
 PAPER, SCRIPTS = Path("paper"), Path("scripts")
-# In a run's folder.
+# The workflow's own state, which is safe to delete: snapshots, cached hashes and last plans.
+STATE = Path(".snakemake/rsvae")
+# The files and folders in a run's folder.
 RECORD, TRACE, WEIGHTS = "run.json", "trace.csv", "weights.safetensors"
 TRAINING_CODES = "training_codes.npz"
 CHECKPOINTS, VERSIONS = "checkpoints", "versions"
@@ -27,13 +29,13 @@ class Run(NamedTuple):
 
 
 def sample_set(run: Run | str, sampler: str) -> str:
-    """As in mnist/rs/seed0, or mnist/rs/seed0_gmm."""
+    """Return the name of a run's samples, such as mnist/rs/seed0 or mnist/rs/seed0_gmm."""
     return str(run) if sampler == PRIOR else f"{run}_{sampler}"
 
 
 @dataclass(frozen=True)
 class Paths:
-    """The files of one experiment. The rules pass wildcards in place of names."""
+    """The files of one experiment."""
 
     root: Path
 
@@ -44,7 +46,8 @@ class Paths:
         return self.root / "findings.tex"
 
     def planned(self) -> Path:
-        return self.store("planned.json")
+        """Return the file that records Snakemake's last plan, for `keep` and `clean`."""
+        return STATE / "plans" / f"{self.root.name}.json"
 
     def data(self, dataset: str) -> dict[str, Path]:
         names = {"images": "train.npy", "test_images": "test.npy", "labels": "labels.npy"}
@@ -67,7 +70,7 @@ class Paths:
         return self.run(run) / WEIGHTS
 
     def trained(self, run: Run | str) -> dict[str, Path]:
-        """The record comes last, as it marks the others as whole."""
+        """Return the files that training writes. The record is last, as it marks a finished run."""
         return {"weights": self.weights(run), "trace": self.trace(run), "record": self.record(run)}
 
     def samples(self, run: Run | str, sampler: str = PRIOR) -> Path:
@@ -88,16 +91,10 @@ class Paths:
     def probe(self, run: Run | str) -> Path:
         return self.run(run) / "probe.json"
 
-    def drawn(self, run: Run | str, sampler: str) -> dict[str, Path]:
-        """All that one sampler gives."""
-        return {"samples": self.samples(run, sampler), "nearest": self.nearest(run, sampler)}
-
-    def sampled(self, run: Run | str) -> dict[str, Path]:
-        """All that is computed from every run's weights."""
+    def latents(self, run: Run | str) -> dict[str, Path]:
+        """Return the files that show what a run's networks and latents hold."""
         codes = {"codes": self.codes(run), "training_codes": self.training_codes(run)}
-        return (
-            self.drawn(run, PRIOR) | codes | {"sheets": self.sheets(run), "probe": self.probe(run)}
-        )
+        return codes | {"sheets": self.sheets(run), "probe": self.probe(run)}
 
     def authors_weights(self, source: str) -> Path:
         return self.root / f"networks/turinici/{source}.pkl"
@@ -118,7 +115,7 @@ class Paths:
         return self.extractor("classifier", dataset).with_suffix(".json")
 
     def features(self, extractor: str, images: Run | str, sampler: str = PRIOR) -> Path:
-        """Of a run's samples, or of DATASET/test."""
+        """Return the features' file for a run's samples, or for DATASET/test."""
         return self.root / f"features/{extractor}/{sample_set(images, sampler)}.safetensors"
 
     def score(self, extractor: str, run: Run | str, sampler: str = PRIOR) -> Path:
@@ -128,24 +125,17 @@ class Paths:
         return self.root / f"studies/{name}.csv"
 
     def product(self, file: str) -> Path:
-        """A figure, a table, a number, the page or the paper, by its file's name."""
+        """Return the path of a figure, a table, a number, the page or the paper, by file name."""
         folders = {".pdf": "figures", ".png": "figures", ".jpg": "figures"}
         folders |= {".tex": "tables", ".csv": "tables", ".txt": "numbers"}
         folder = "" if file == "paper.pdf" else folders.get(Path(file).suffix, "")
         return self.root / folder / file
 
     def preview(self, file: str) -> Path | None:
-        """Where a figure is a PDF, the picture of it that the page shows."""
+        """Return the PNG that the page shows for a figure, or None if the file is no PDF."""
         name = Path(file)
         return self.root / "previews" / f"{name.stem}.png" if name.suffix == ".pdf" else None
 
-    def log(self, name: str, suffix: str = ".log") -> Path:
-        return self.root / f"logs/{name}{suffix}"
-
-    def store(self, name: Path | str = "") -> Path:
-        """Where the workflow keeps what Snakemake must not delete."""
+    def store(self, name: str = "") -> Path:
+        """Return a folder for the versions that belong to no single run."""
         return self.root / "store" / name
-
-    def bulky_folders(self) -> list[Path]:
-        stored = (self.store(name) for name in ("data", "networks", "samples", "features"))
-        return [*(self.root / name for name in ("runs", "data", "features")), *stored]

@@ -1,4 +1,4 @@
-"""run.json, which marks a run as ended and says what it was made from."""
+"""Reads run.json, which marks a run as finished and says what it was made from."""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from rsvae.util.fingerprints import Fingerprint, flat
 from rsvae.util.sizes import Shape
 
 FORMAT_VERSION = 1
-# By the setting `weights`, the function that writes a run.
-WRITERS = {"trained": "rsvae.training.runs:train", "author": "rsvae.training.author_weights:borrow"}
+# The module that makes a run's weights, for each value of the setting `weights`.
+TRAINING_MODULES = {"trained": "rsvae.training.loop", "author": "rsvae.training.author_weights"}
 Record = dict[str, Any]
 
 
@@ -26,7 +26,7 @@ def read(run: Path) -> Record:
         raise InputError(f"{run / RECORD} is damaged, or was not written by rsvae") from None
     if newer:
         raise InputError(f"{run} was written by a newer rsvae: upgrade to open it")
-    if "code" not in record:  # Version 0.1 named no code, and listed every penalty's options.
+    if "code" not in record:  # The first release recorded no code, and all penalties' options.
         penalty = record["settings"]["penalty"]
         own = ["name", *Penalty(name=penalty["name"]).entry.options.model_fields]
         record["settings"]["penalty"] = {name: penalty[name] for name in own if name in penalty}
@@ -34,8 +34,9 @@ def read(run: Path) -> Record:
     return record
 
 
-def training_code(settings: Settings, shape: Shape) -> list[str]:
-    return [WRITERS[settings.weights], *settings.code(shape)]
+def training_code(settings: Settings, shape: Shape | None) -> list[str]:
+    """Return the modules and functions whose code decides a run's weights."""
+    return [TRAINING_MODULES[settings.weights], "rsvae.util.runtime", *settings.code(shape)]
 
 
 def fingerprint(settings: Record, data_sha256: str | None, code: dict[str, str]) -> Fingerprint:

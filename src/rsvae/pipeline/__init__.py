@@ -1,1 +1,1 @@
-"""All that serves the rules of the workflow. Planning imports no torch."""
+"""Everything that serves the Snakemake rules: keys, stored versions, and the jobs' commands."""

@@ -1,68 +1,95 @@
-"""What `rsvae clean` may delete: never a run's only result, unless the config has dropped it."""
+"""`rsvae clean`: finds the stored versions and checkpoints that nothing uses."""
 
-import shutil
+import os
+import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rsvae.config.experiment import Experiment
-from rsvae.config.paths import CHECKPOINTS, WEIGHTS
-from rsvae.pipeline import steps
+from rsvae.config import records
+from rsvae.config.paths import CHECKPOINTS, RECORD, VERSIONS, WEIGHTS
+from rsvae.pipeline import versions
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.versions import RECEIPT
 from rsvae.training import checkpoints
+from rsvae.util import files
+
+# For each version's folder or checkpoint, the files in it that rsvae wrote.
+Listing = dict[Path, list[Path]]
+CHECKPOINT_NAME = re.compile(r"([0-9a-f]{16})(-\d+\.safetensors|\.json)")
 
 
 class Unused(NamedTuple):
-    runs: list[Path]
-    """Folders that hold trained weights."""
-    remade: list[Path]
-    """What can be made again without training, and checkpoints of other settings."""
+    runs: Listing
+    derived: Listing
+    """Checkpoints, and what can be made again without training."""
 
 
-def unused(configs: list[Experiment]) -> Unused:
-    """The files of one experiment's folder that none of these configs uses."""
-    paths, used, browsed = configs[0].paths, set[Path](), set[Path]()
-    for ledger in map(steps.ledger_of, configs):
-        for step in ledger.steps:
-            version = ledger.version(step)
-            used.update(step.outputs.values())
-            # Until a step is done again, any earlier version may be the one to go back to.
-            is_done = version and version.is_whole() and not ledger.is_outdated(step)
-            used.add(version.folder if version and is_done else step.store)
-            if isinstance(step, steps.Train | steps.Data):
-                browsed.update(path.parent for path in step.outputs.values())
-            if isinstance(step, steps.Train):
-                key = checkpoints.key_of(step.folder, step.recipe, step.fingerprint(ledger))
-                folder = step.folder / CHECKPOINTS
-                used.update(folder.glob(f"{key}*") if is_done else [folder])
-    above = {parent for path in used for parent in path.parents}
-
-    def walk(folder: Path) -> list[Path]:
-        if folder in used or not folder.exists():
-            return []
-        if folder not in above:
-            return [folder]
-        return [path for child in sorted(folder.iterdir()) for path in walk(child)]
-
-    found = [path for folder in paths.bulky_folders() for path in walk(folder)]
-    # What the user put among the results is theirs.
-    found = [path for path in found if path.parent not in browsed or path.name == CHECKPOINTS]
-    found = [path for path in found if path.is_dir() or path.suffix == ".safetensors"]
-    runs = [path for path in found if any(path.rglob(WEIGHTS))]
-    return Unused(runs, [path for path in found if path not in runs])
+def unused(configs: list[Jobs]) -> Unused:
+    """Return what is neither at a documented path, nor planned by one of the configs."""
+    paths, planned = configs[0].paths, {job.folder for jobs in configs for job in jobs.all}
+    # Until a run is trained again, any of its versions may be the one to go back to.
+    waiting = {paths.run(r) for j in configs for r, job in j.train.items() if not job.is_finished()}
+    stored = {
+        path.parent: files.read_json(path)["files"]
+        for path in paths.root.rglob(RECEIPT)
+        if _is_ours(path, paths.root)
+    }
+    in_use = _hashes_in_use(configs[0], stored)
+    found, kept_runs = Unused({}, {}), set()
+    for folder, hashes in sorted(stored.items()):
+        run = next((one.parent for one in folder.parents if one.name == VERSIONS), None)
+        own_files = [*filter(Path.exists, map(folder.joinpath, [*hashes, RECEIPT, ".afresh"]))]
+        if parent := next((one for one in folder.parents if one in found.runs), None):
+            found.runs[parent] += own_files
+        elif folder in planned or run in waiting or (hashes and {*hashes.values()} <= in_use):
+            kept_runs.add(folder)
+        else:
+            (found.runs if WEIGHTS in hashes else found.derived)[folder] = own_files
+    for run in {path.parent for path in paths.root.glob(f"runs/*/*/*/{RECORD}")} - waiting:
+        kept = [one for one in versions.trained_versions(run) if one == run or one in kept_runs]
+        keys = {records.read(one)["key"] for one in kept}
+        keys |= {marker.stem for marker in checkpoints.unfinished(run)}
+        for path in sorted((run / CHECKPOINTS).glob("*")):
+            if (match := CHECKPOINT_NAME.fullmatch(path.name)) and match[1] not in keys:
+                found.derived[path] = [path]
+    return found
 
 
-def sizes(paths: list[Path]) -> dict[Path, int]:
-    """What deleting them all frees. A file with a hard link elsewhere frees nothing."""
-    stats = {p: [f.lstat() for f in (p, *p.rglob("*")) if f.is_file()] for p in paths}
+def _is_ours(receipt: Path, root: Path) -> bool:
+    """Return whether a receipt is in a version's folder, and not in a copy that the user made."""
+    pattern = rf"(store|runs/[^/]+/[^/]+/seed\d+/{VERSIONS})/(.+/)?[0-9a-f]{{16}}(-\d+)?"
+    return bool(re.fullmatch(pattern, receipt.parent.relative_to(root).as_posix()))
+
+
+def _hashes_in_use(jobs: Jobs, stored: dict[Path, dict[str, str]]) -> set[str]:
+    """Return the hashes of the files at the documented paths."""
+    by_target = {
+        f.resolve() / name: h for f, hashes in stored.items() for name, h in hashes.items()
+    }
+    found = set()
+    for kind in ("data", "networks", "runs", "features", "scores", "studies"):
+        for folder, folders, names in os.walk(jobs.paths.root / kind):
+            folders[:] = [name for name in folders if name not in (VERSIONS, CHECKPOINTS)]
+            for path in filter(Path.is_file, map(Path(folder).joinpath, names)):
+                found.add(by_target.get(path.resolve()) or jobs.hashes.of(path))
+    return found
+
+
+def sizes(listing: Listing) -> dict[Path, int]:
+    """Return the bytes that deleting each entry frees. A hard link that stays frees nothing."""
+    stats = {entry: [path.stat() for path in paths] for entry, paths in listing.items()}
     links = Counter(stat.st_ino for own in stats.values() for stat in own)
     return {
-        path: sum(s.st_size // s.st_nlink for s in own if links[s.st_ino] == s.st_nlink)
-        for path, own in stats.items()
+        entry: sum(s.st_size // s.st_nlink for s in own if links[s.st_ino] == s.st_nlink)
+        for entry, own in stats.items()
     }
 
 
-def delete(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
+def delete(listing: Listing) -> None:
+    """Delete the listed files, and the folders that this leaves empty."""
+    for path in (path for paths in listing.values() for path in paths):
         path.unlink()
+        with suppress(OSError):
+            os.removedirs(path.parent)

@@ -1,160 +1,164 @@
-"""Carrying finished work over a change of code: `rsvae keep`, and what every plan does first."""
+"""`rsvae keep`: gives the results in use a second key, that of the present code."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from datetime import date
 from pathlib import Path
-
-import numpy as np
-import safetensors
+from typing import Any
 
 from rsvae import __version__
 from rsvae.config import records
-from rsvae.config.experiment import Experiment
-from rsvae.config.paths import RECORD
+from rsvae.config.paths import RECORD, TRACE, WEIGHTS
 from rsvae.config.settings import Settings
-from rsvae.pipeline import steps, store
-from rsvae.pipeline.step import Ledger, Step
+from rsvae.pipeline import status, steps, versions
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.versions import RECEIPT, Job
 from rsvae.training import checkpoints
-from rsvae.util import files
-from rsvae.util.code_hashes import hash_code
+from rsvae.util import code_hashes, files
 from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import Fingerprint
+
+# The outputs that are kept although their own code changed. All others are quick to compute, and
+# are computed again, so that a corrected score never shows an old value.
+EXPENSIVE = {"classifier", "samples", "features", "test_features", "baseline_features"}
+Code = dict[str, str]
 
 
-def secure(ledger: Ledger) -> None:
-    """Fill the store with what is on disk. No result changes, so a dry run may do it too."""
-    for step in ledger.steps:
-        present = [path.exists() for path in step.outputs.values()]
-        if isinstance(step, steps.Train) and all(present):
-            whole = filter(store.Version.is_whole, store.versions(step.store))
-            if not any(ledger.is_in_place(step, version) for version in whole):
-                step.save()
-        elif isinstance(step, steps.Data | steps.Download) and any(present):
-            unrecorded = not store.versions(step.store)
-            if unrecorded or (not ledger.version(step) and _differs_in_code_alone(ledger, step)):
-                _make_aside(ledger, step)
-        elif step.is_stored and not step.store.exists():
-            released = _as_released(step)
-            if _was_up_to_date(released):
-                released.save(released.fingerprint(Ledger(ledger.paths))._replace(code={}))
-    ledger.read_again()
+def keep(jobs: Jobs, announced: Collection[str], unfinished: bool | None) -> Iterator[Path]:
+    """Keep the announced runs with their samples and features, and yield each run's folder."""
+    chosen = {run: job for run, job in jobs.train.items() if job.folder.name in announced}
+    codes = {r: _code_in_use(jobs.paths.run(r), job.code, unfinished) for r, job in chosen.items()}
+    receipts = _receipts_by_file(jobs.paths.root)
+    was_pending = [job for job in jobs.all if not job.is_finished()]
+    for job in was_pending:
+        if not job.inputs:
+            if job.rule != "study":  # Comparing inputs needs the present images and networks.
+                steps.run(job, job.files(), job.settings)
+        elif job.rule != "train":
+            _keep_derived(job, receipts, jobs)
+        elif job.run and (code := codes.get(job.run)) is not None:
+            folder, settings = jobs.paths.run(job.run), jobs.experiment.settings(job.run)
+            if _keep_training(
+                folder, job.folder, settings, status.fingerprint(jobs, job.run), code
+            ):
+                if (job.folder / RECORD).exists():
+                    versions.finish(job, records.read(job.folder)["code"])
+                yield folder
+    for job in filter(Job.is_finished, was_pending):
+        versions.put_in_use(job, jobs.paths)
 
 
-def keep(experiment: Experiment) -> list[Path]:
-    """Accept the runs, and their samples and features. Returns the runs' folders."""
-    ledger, kept = steps.ledger_of(experiment), []
-    secure(ledger)
-    for step in ledger.steps:
-        if not isinstance(step, steps.Train) or ledger.version(step):
-            continue
-        if version := _differs_in_code_alone(ledger, step):
-            if not ledger.is_in_place(step, version):
-                step.restore(version)
-            keep_run(step.folder)
-            step.save()
-            kept.append(step.folder)
-    ledger.read_again()
-    # Scores are computed again, which is quick, so that a mended score never shows an old value.
-    kinds = (steps.classifier, steps.samples, steps.features)
-    for step in (step for kind in kinds for step in kind(experiment)):
-        if ledger.version(step):
-            continue
-        if (version := _differs_in_code_alone(ledger, step)) and version.is_whole():
-            _accept(ledger, step, version)
-    return kept
+def keep_run(run: Path, unfinished: bool | None) -> bool:
+    """Keep a folder that `rsvae train` wrote. Return whether its code had changed."""
+    known = [*checkpoints.fingerprints(run).values()]
+    if (run / RECORD).exists() and not (unfinished and known):
+        known.append(records.recorded_fingerprint(records.read(run)))
+    values: dict[str, Any] = {}
+    for name, value in known[-1].settings.items():
+        part, _, option = name.partition(".")
+        values[part] = _with_option(values.get(part), option, value)
+    settings = Settings.model_validate(values)
+    planned = code_hashes.hash_code(*records.training_code(settings, None))
+    present = records.fingerprint(settings.model_dump(), known[-1].inputs["images"], planned)
+    code = _code_in_use(run, planned, unfinished)
+    return code is not None and _keep_training(run, run, settings, present, code)
 
 
-def keep_run(run: Path) -> bool:
-    """Give one run the present code's fingerprint, and note that in its record."""
-    record = records.read(run)
-    settings = Settings.model_validate(record["settings"])
-    code = hash_code(*records.training_code(settings, tuple(record["image_shape"])))
-    if code == record["code"]:
+def _with_option(options: dict[str, Any] | None, dotted_name: str, value: Any) -> Any:
+    if not dotted_name:
+        return value
+    name, _, rest = dotted_name.partition(".")
+    return (options or {}) | {name: _with_option((options or {}).get(name), rest, value)}
+
+
+def _code_in_use(run: Path, planned: Code, unfinished: bool | None) -> Code | None:
+    """Return the code that the run was last trained with, or None if it is the present code."""
+    started = {k: f.code for k, f in checkpoints.fingerprints(run).items()}
+    started = {key: code for key, code in started.items() if code_hashes.changed(code, planned)}
+    if not (run / RECORD).exists():
+        return next(reversed(started.values()), None)
+    finished: Code = records.read(run)["code"]
+    marked = {path.stem for path in checkpoints.unfinished(run)}
+    later = [c for k, c in started.items() if k in marked and checkpoints.saved(run, k)]
+    if later and later[-1] != finished and unfinished is None:
+        raise InputError(
+            f"{run} has a finished version, and a later unfinished one of other code: "
+            "say which to keep with --finished or --unfinished"
+        )
+    if later and unfinished:
+        return later[-1]
+    return finished if code_hashes.changed(finished, planned) else None
+
+
+def _keep_training(
+    run: Path, out: Path, settings: Settings, present: Fingerprint, old_code: Code
+) -> bool:
+    """Copy the checkpoints and the finished version that `old_code` trained with these settings."""
+    lineages = checkpoints.fingerprints(run)
+    finished = {folder: records.read(folder) for folder in versions.trained_versions(run)}
+    lineages |= {r["key"]: records.recorded_fingerprint(r) for r in finished.values()}
+    old_keys = [
+        key
+        for key, earlier in lineages.items()
+        if earlier.code == old_code and checkpoints.can_resume(settings, present, earlier)
+    ]
+    if not old_keys:
         return False
-    key = checkpoints.register(
-        run, settings, records.fingerprint(settings.model_dump(), record["data_sha256"], code)
-    )
-    if (last := checkpoints.path_of(run, record["key"], settings.epochs)).exists():
-        files.link(last, checkpoints.path_of(run, key, settings.epochs))
-    note = {"on": str(date.today()), "rsvae": __version__, "key": record["key"]}
-    note["code"] = {name: old for name, old in record["code"].items() if code.get(name) != old}
-    history = [*record.get("kept", []), note]
-    files.write_json(run / RECORD, record | {"key": key, "code": code, "kept": history})
+    code = _present_code(settings, old_code, [*finished.values()])
+    key = checkpoints.key_of(run, settings, present._replace(code=code))
+    checkpoints.register(run, key, present._replace(code=code))
+    for old in (path for old_key in old_keys for path in checkpoints.saved(run, old_key)):
+        files.link(old, checkpoints.path_of(run, key, checkpoints.epoch_of(old)))
+    for folder, record in finished.items():
+        earlier = records.recorded_fingerprint(record)
+        if earlier.code == old_code and not present.changes(earlier, settings.defaults()):
+            note = {"on": str(date.today()), "rsvae": __version__, "key": record["key"]}
+            note["code"] = {name: old for name, old in old_code.items() if code.get(name) != old}
+            for name in (WEIGHTS, TRACE):
+                files.copy(folder / name, out / name)
+            changes = {"key": key, "code": code, "kept": [*record.get("kept", []), note]}
+            files.write_json(out / RECORD, record | changes)
+            checkpoints.mark_finished(run)
+            break
     return True
 
 
-def _accept(ledger: Ledger, step: Step, version: store.Version) -> None:
-    """Store its files under the present code, with any that the step has gained since."""
-    earlier = [version.folder / name for name in version.contents]
-    gained = [path for path in step.outputs.values() if path.name not in version.contents]
-    if not gained:
-        step.save(step.fingerprint(ledger), earlier)
-        ledger.read_again()
+def _present_code(settings: Settings, old_code: Code, finished: list[records.Record]) -> Code:
+    """Return the hashes that the run would record now, with the user's files that it opened."""
+    # A checkpoint does not record the images' shape, but its code shows which network `auto` chose.
+    was_dense = any(name.endswith("models/dense.py") for name in old_code)
+    shape = finished[0]["image_shape"] if finished else (1 if was_dense else 3, 28, 28)
+    users = [name for name in old_code if not name.startswith("rsvae/") and ":" not in name]
+    opened = {name: value for name in users if (value := code_hashes.hash_file(name))}
+    return opened | code_hashes.hash_code(*records.training_code(settings, tuple(shape)))
+
+
+def _receipts_by_file(root: Path) -> dict[str, list[Fingerprint]]:
+    """Return what each stored file was made from, by the file's hash."""
+    found = defaultdict(list)
+    for receipt in map(files.read_json, root.rglob(RECEIPT)):
+        for content in receipt["files"].values() if "fingerprint" in receipt else ():
+            found[content].append(Fingerprint(**receipt["fingerprint"]))
+    return found
+
+
+def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) -> None:
+    """Link the files in use into the job's folder, if they came from its settings and inputs."""
+    shown = [*job.outputs.values()]
+    if not all(map(Path.exists, shown)) or not all(
+        i.job.is_finished() for i in job.inputs.values()
+    ):
         return
-    for maker in {ledger.makers[path] for path in step.inputs.values()}:
-        _put_in_place(ledger, maker)
-    with _made_aside(step) as folder:
-        step.save(step.fingerprint(ledger), [*earlier, *(folder / path.name for path in gained)])
-    ledger.read_again()
-    _put_in_place(ledger, step)
+    inputs = {role: source.sha256 for role, source in job.inputs.items()}
 
+    def fits(earlier: Fingerprint) -> bool:
+        # Another release's job may have had more or fewer settings and inputs.
+        pairs = ((earlier.settings, job.settings), (earlier.inputs, inputs))
+        same = all(old[name] == new[name] for old, new in pairs for name in old.keys() & new.keys())
+        is_comparable = bool(earlier.inputs.keys() & inputs.keys())
+        return same and is_comparable and (job.rule in EXPENSIVE or earlier.code == job.code)
 
-def _put_in_place(ledger: Ledger, step: Step) -> None:
-    version = ledger.version(step)
-    if version and not ledger.is_in_place(step, version):
-        step.restore(version)
-
-
-def _differs_in_code_alone(ledger: Ledger, step: Step) -> store.Version | None:
-    """An input that only the present code reads is a difference of code too."""
-    present = step.fingerprint(ledger)
-    for version in store.versions(step.store):
-        earlier = version.fingerprint._replace(inputs=present.inputs | version.fingerprint.inputs)
-        if not present.changes(earlier, step.defaults()):
-            return version
-    return None
-
-
-def _make_aside(ledger: Ledger, step: Step) -> None:
-    """New code mostly gives the same files. Knowing that now spares every run a job."""
-    # The job will report a mistake, if it is needed.
-    with suppress(InputError), _made_aside(step) as folder:
-        step.save(step.fingerprint(ledger), [folder / path.name for path in step.outputs.values()])
-
-
-@contextmanager
-def _made_aside(step: Step) -> Iterator[Path]:
-    """A passing folder that holds the step's outputs."""
-    step.store.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=step.store) as scratch:
-        outputs = {name: Path(scratch, path.name) for name, path in step.outputs.items()}
-        replace(step, outputs=outputs).make()
-        yield Path(scratch)
-
-
-def _as_released(step: Step) -> Step:
-    """Version 0.1 made only the samples and the sheets."""
-    if "sheets" not in step.outputs:
-        return step
-    inputs = {name: step.inputs[name] for name in ("weights", "test_images")}
-    outputs = {name: step.outputs[name] for name in ("samples", "sheets")}
-    return replace(step, inputs=inputs, outputs=outputs)
-
-
-def _was_up_to_date(step: Step) -> bool:
-    """For files without a receipt, by the rules of version 0.1: times, counts and precision."""
-    outputs, inputs = step.outputs.values(), step.inputs.values()
-    if not all(path.exists() and path.stat().st_size for path in (*outputs, *inputs)):
-        return False
-    if min(p.stat().st_mtime for p in outputs) < max(p.stat().st_mtime for p in inputs):
-        return False
-    if "samples" in step.outputs:
-        return bool(len(np.load(step.outputs["samples"], "r")) == step.settings["count"])
-    if "features" in step.outputs:
-        count = min(len(np.load(step.inputs["images"], "r")), step.settings["count"])
-        with safetensors.safe_open(step.outputs["features"], "np") as file:
-            found = file.get_slice("features").get_shape()[0], file.metadata()["precision"]
-        return found == (count, step.settings["precision"])
-    return True
+    if all(any(map(fits, receipts.get(jobs.hashes.of(path), []))) for path in shown):
+        for path, stored in zip(shown, job.files().values(), strict=True):
+            (files.link if path.suffix != ".json" else files.copy)(path.resolve(), stored)
+        versions.finish(job, job.code)

@@ -1,6 +1,6 @@
-"""results/reference: the small files of finished runs, gathered from any number of machines.
+"""The target `merge`: copies the small files of finished runs into results/reference.
 
-They are records. Each says what made it, and no later code makes it outdated.
+Published runs are records. Each says what made it, and later code never makes it outdated.
 """
 
 import shutil
@@ -14,6 +14,7 @@ from rsvae.config.paths import Run
 from rsvae.config.registry import Scoring
 from rsvae.data.datasets import DATASETS
 from rsvae.pipeline import status
+from rsvae.pipeline.jobs import Jobs
 from rsvae.studies import STUDIES
 from rsvae.util import files
 from rsvae.util.errors import InputError
@@ -24,7 +25,7 @@ WITH_WEIGHTS = ("rs", "rs_sharp")
 
 
 def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, str]]:
-    """Copy the finished runs that `target` lists. Returns those, and why each other was skipped."""
+    """Copy the finished runs that `target` lists. Return them, and why each other was skipped."""
     described, listed = target.paths.experiment(), set(target.runs())
     held = Experiment.load(described) if described.exists() else replace(target, only=frozenset())
     skipped = _skipped(source, target)
@@ -49,28 +50,28 @@ def merge(source: Experiment, target: Experiment) -> tuple[list[Run], dict[Run, 
     for run in new:
         _drop_other_training(source, target, run)
         paths |= {*_files(source, target, run)}
-        paths |= _floors_like(source, run)
+        paths |= _matching_baselines(source, run)
         if "classifier" in source.features(run):
-            _drop_floor_of_another_classifier(source, target, run)
+            _drop_baseline_of_another_classifier(source, target, run)
     # One study is timed, so each machine's copy would change the published numbers.
     paths |= {source.paths.study(name) for name in STUDIES if not target.paths.study(name).exists()}
     for path in paths:
         files.copy(path, target.paths.root / path.relative_to(source.paths.root))
     merged = replace(target, only=frozenset(kept + new))
     merged.save(described)
-    # Figures show a model's first seed, and the folder is to stay small.
+    # Figures show only a model's first seed, so the other seeds' sheets would waste space.
     for run in set(merged.runs()) - set(merged.first_runs()):
         target.paths.sheets(run).unlink(missing_ok=True)
     return new, skipped
 
 
 def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> None:
-    """The run, as its own record describes it, must be the one that the preset describes."""
+    """Raise an error unless the run's recorded settings and scoring are the preset's."""
 
-    # The first score is needed. The others may come later, but only as the preset has them.
+    # The first scoring is required. The others are optional, but must follow the preset too.
     first, *others = target.scorings(run)
     scorings = [one for one in experiment.scorings(run) if one in (first, *others)]
-    came_earlier = _is_there(experiment, target, run) and target.score_file(run, first).exists()
+    came_earlier = _is_published(experiment, target, run) and target.score_file(run, first).exists()
 
     def protocol(of: Experiment, training: dict[str, object]) -> Fingerprint:
         scoring = {
@@ -79,7 +80,7 @@ def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> No
             "features": came_earlier or first in of.scorings(run),
         }
         data = of.config.data(run.dataset).model_dump()
-        if data["source"] not in DATASETS:  # A path holds on one machine only.
+        if data["source"] not in DATASETS:  # A path is valid on one machine only.
             data["source"] = None
         return Fingerprint(flat(training | scoring | data), {}, {})
 
@@ -94,13 +95,13 @@ def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> No
 
 def _skipped(experiment: Experiment, target: Experiment) -> dict[Run, str]:
     skipped, listed = {}, set(target.runs())
-    for step, (_, state) in status.states(experiment).items():
-        if step.name not in listed:
-            skipped[step.name] = "not in the preset"
+    for run, (_, state) in status.states(Jobs(experiment)).items():
+        if run not in listed:
+            skipped[run] = "not in the preset"
         elif state not in (status.SCORED, status.DIVERGED):
-            skipped[step.name] = "not scored" if state == "trained" else state
-        elif missing := [p for p in _files(experiment, target, step.name) if not p.exists()]:
-            skipped[step.name] = f"{missing[0]} is missing"
+            skipped[run] = "not scored" if state == "trained" else state
+        elif missing := [p for p in _files(experiment, target, run) if not p.exists()]:
+            skipped[run] = f"{missing[0]} is missing"
     return skipped
 
 
@@ -118,28 +119,28 @@ def _files(experiment: Experiment, target: Experiment, run: Run) -> list[Path]:
     return found
 
 
-def _is_there(source: Experiment, target: Experiment, run: Run) -> bool:
-    """Whether `target` holds this very training, and not another with the same settings."""
+def _is_published(source: Experiment, target: Experiment, run: Run) -> bool:
+    """Return whether `target` holds this same training, and not just the same settings."""
     old, new = target.paths.trace(run), source.paths.trace(run)
     return old.exists() and old.read_bytes() == new.read_bytes()
 
 
 def _drop_other_training(source: Experiment, target: Experiment, run: Run) -> None:
-    """Scores may be added to a run that is there. Those of a run that is replaced must go."""
-    if target.paths.run(run).exists() and not _is_there(source, target, run):
+    """Delete a published run and its scores, if another training is about to replace it."""
+    if target.paths.run(run).exists() and not _is_published(source, target, run):
         shutil.rmtree(target.paths.run(run))
         for scoring in target.scorings(run):
             target.score_file(run, scoring).unlink(missing_ok=True)
 
 
-def _floors_like(experiment: Experiment, run: Run) -> set[Path]:
-    """The scores of real images that exist and were computed as the run's were."""
+def _matching_baselines(experiment: Experiment, run: Run) -> set[Path]:
+    """Return the real-data baseline's scores that were computed in the same way as the run's."""
     floor, score = experiment.floor(run.dataset), experiment.paths.score
     pairs = ((score(name, floor), score(name, run)) for name in experiment.features(run))
     return {real for real, own in pairs if real.exists() and _scoring(real) == _scoring(own)}
 
 
-def _drop_floor_of_another_classifier(source: Experiment, target: Experiment, run: Run) -> None:
+def _drop_baseline_of_another_classifier(source: Experiment, target: Experiment, run: Run) -> None:
     floor = target.paths.score("classifier", target.floor(run.dataset))
     scoring = _scoring(source.paths.score("classifier", run))
     if scoring and floor.exists() and _scoring(floor) != scoring:
@@ -147,13 +148,13 @@ def _drop_floor_of_another_classifier(source: Experiment, target: Experiment, ru
 
 
 def _scoring(score_file: Path) -> dict[str, str]:
-    """How a score was computed. A diverged run has none."""
+    """Return how a score was computed, which is empty for a diverged run."""
     record = files.read_json(score_file)
     return {"samples": record["samples"], **record["features"]} if record else {}
 
 
 def _provenance(experiment: Experiment, run: Run) -> dict[str, str]:
-    """The hashes that must agree for two runs to share a table, by what a difference means."""
+    """Return the hashes that runs in one table must share, keyed by the words for a mismatch."""
     hashes = {"other images": records.read(experiment.paths.run(run))["data_sha256"]}
     if "classifier" in experiment.features(run):
         scoring = _scoring(experiment.paths.score("classifier", run))

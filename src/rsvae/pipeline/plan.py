@@ -1,152 +1,96 @@
-"""What the rules need to know, worked out here so that they hold no logic."""
+"""What the rules ask for: each job's inputs and settings, and which jobs have yet to run."""
 
-import os
-import sys
-import time
-from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NoReturn
-
-from snakemake.io import ancient
 
 from rsvae.config.experiment import Experiment
-from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS
+from rsvae.config.paths import PAPER
 from rsvae.config.schema import Config, check_user_functions
 from rsvae.data.sources import locate
-from rsvae.evaluation.weights import INCEPTION
-from rsvae.pipeline import keep, reporting, status, steps
-from rsvae.pipeline.resources import Resources
-from rsvae.report.catalogue import ARTIFACTS, catalogue
-from rsvae.util import files
+from rsvae.pipeline import reports, versions
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.reports import Report
+from rsvae.pipeline.versions import Output
+from rsvae.util import code_hashes, files
 from rsvae.util.errors import InputError
-from rsvae.util.gpus import visible_gpus
-
-Wildcards = Any
-# Written anew by each plan, so that it is newer than every result.
-PRESENT_MOMENT = Path(".snakemake/rsvae_planned")
 
 
 class Plan:
-    """A checked config, as the inputs and resources of jobs.
+    """The jobs and reports of one call of Snakemake. Jobs read it back from the snapshot."""
 
-    Snakemake's own reasons for a rerun are times and records that do not survive a copy. So all
-    inputs are `ancient`, and the ledger decides. A step that it finds outdated gets one more input,
-    experiment.json, whose rule is then made to run.
-    """
+    def __init__(self, jobs: Jobs, snapshot: Path) -> None:
+        self.experiment, self.config = jobs.experiment, jobs.config
+        self.jobs = {job.folder.name: job for job in jobs.all}
+        self.pending = {job for job in jobs.all if not job.is_finished()}
+        self.not_in_use: list[Job] = []
+        restored = set()  # Restoring a run's weights removes the files that other weights made.
+        for job in (job for job in jobs.all if job not in self.pending):
+            if job.run in restored or not versions.is_in_use(job, jobs.hashes):
+                self.not_in_use.append(job)
+                restored |= {job.run} if job.rule == "train" else set()
+        self.reports = {r.name: r for r in reports.reports(self.experiment, snapshot / PAPER.name)}
+        self.stored = {str(p): Output(j, role) for j in jobs.all for role, p in j.outputs.items()}
 
-    def __init__(self, config: Config, *, in_a_job: bool, on_a_cluster: Callable[[], bool]) -> None:
-        self.config = config
-        self.experiment = experiment = Experiment.of(config)
-        self.paths = paths = experiment.paths
-        self.in_a_job, self.resources = in_a_job, Resources(config)
-        self.on_a_cluster = on_a_cluster
-        self._check()
-        self.products = catalogue(experiment)
-        cheap = *reporting.study(experiment), *reporting.report(experiment)
-        self.ledger = steps.ledger_of(experiment, *cheap)
-        self.retrained: dict[Run, str] = {}
-        if not in_a_job and paths.root.exists():
-            keep.secure(self.ledger)
-            experiment.save(paths.planned())
-            self.outdated = {step for step in self.ledger.steps if self.ledger.is_outdated(step)}
-            self.ledger.save_hashes()
-        else:
-            self.outdated = set() if in_a_job else set(self.ledger.steps)
-
-    def _check(self) -> None:
-        config, experiment = self.config, self.experiment
-        if not experiment.runs():
-            raise InputError("models: none of them is trained on any of `datasets`")
-        config.require_effect(experiment.datasets)
-        for dataset in config.datasets:
-            locate(config.dataset_settings[dataset].source)
-        for run in experiment.first_runs():
-            check_user_functions(experiment.settings(run))
-        if "inception" in experiment.extractors() and config.fid_weights:
-            weights = config.fid_weights.expanduser()
-            if not weights.is_file():
-                raise InputError(
-                    f"fid_weights: {weights} is missing. Put {INCEPTION.name} there, "
-                    "or set fid_weights to null to download it"
-                )
-
-    def inputs(self, output: Path) -> Callable[[Wildcards], list[str]]:
-        """The input function of the rule that has this output."""
-
-        def of(job: Wildcards) -> list[str]:
-            path = Path(str(output).format(**job))
-            if (step := self.ledger.makers.get(path)) is None:
-                sys.exit(f"error: {path} is not a file of this experiment")
-            inputs = [ancient(str(path)) for path in step.inputs.values()]
-            if step not in self.outdated:
-                return inputs
-            if isinstance(step, steps.Train) and (why := status.why_outdated(self.ledger, step)):
-                self.retrained[step.name] = why
-            if "device" in step.machine and self.needs_proof:
-                inputs.append(str(self.proof()))
-            return [*inputs, str(self.paths.experiment())]
-
-        return of
-
-    @cached_property
-    def needs_proof(self) -> bool:
-        """Whether jobs may meet a GPU. Snakemake chooses its executor after it reads the rules."""
-        return self.config.device != "cpu" and (self.on_a_cluster() or bool(visible_gpus()))
-
-    def proof(self) -> Path:
-        return self.paths.log("check", ".txt")
-
-    def present_moment(self, job: Wildcards) -> list[str]:
-        """The input of experiment.json, which is in the plan only if some step is outdated."""
-        if self.in_a_job:
-            return []
-        described = self.paths.experiment()
-        files.write(PRESENT_MOMENT, str(time.time_ns()))
-        if described.exists() and described.stat().st_mtime >= PRESENT_MOMENT.stat().st_mtime:
-            os.utime(described, (0, 0))  # It came from a machine whose clock is ahead.
-        return [str(PRESENT_MOMENT)]
-
-    def description(self) -> list[Path]:
-        """experiment.json, if it does not hold the present config."""
-        path = self.paths.experiment()
-        return [path] if self.ledger.makers[path] in self.outdated or not path.exists() else []
-
-    def announce(self) -> None:
-        """Say, once, which of the planned jobs will train a finished run again."""
-        by_reason = defaultdict(list)
-        for run, reason in self.retrained.items():
-            by_reason[reason].append(run)
-        if not by_reason:
-            return
-        lines = [f"Finished runs that will be trained again: {len(self.retrained)}"]
-        for reason, runs in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:5]:
-            lines.append(f"  {len(runs)} for a change of {reason}, such as {min(runs)}")
-        lines.append("Their results are kept, and come back if the change is undone.")
-        if any(reason.startswith("code") for reason in by_reason):
-            lines.append("If the new code would train the same, stop and run `rsvae keep`.")
-        print(*lines, sep="\n", file=sys.stderr)
-        self.retrained.clear()
-
-    def pretrained(self) -> list[str]:
-        return [name for name in self.experiment.extractors() if EXTRACTORS[name].pretrained]
-
-    def downloads(self) -> list[Path]:
-        fetched = (s for s in self.ledger.steps if isinstance(s, steps.Data | steps.Download))
-        return [path for step in fetched for path in step.outputs.values()]
+    def content(self, path: Path) -> str | None:
+        """Return the key and hash of a file that a report reads, or None if it does not exist."""
+        if output := self.stored.get(str(path)):
+            return output.job.folder.name + output.sha256
+        return files.sha256(path) if path.exists() else None
 
 
-def refusals(experiment: Experiment) -> dict[str, Callable[[Wildcards], NoReturn]]:
-    """An input function for each figure or table that the experiment cannot show."""
+class Planner:
+    """Makes the plan in Snakemake's main process, and answers the questions that only it asks."""
 
-    def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
-        return lambda job: sys.exit(message)
+    def __init__(self, config: Config, snapshot: Path, forced: Collection[str]) -> None:
+        experiment = Experiment.of(config)
+        check(experiment)
+        afresh = [
+            run
+            for run in (experiment.runs() if forced else [])
+            if {"train", *map(str, experiment.paths.trained(run).values())} & {*forced}
+        ]
+        self.jobs = Jobs(experiment, set(afresh))
+        self.plan = Plan(self.jobs, snapshot)
+        self.jobs.hashes.save()
+        self.made_by = {p: r for r in self.plan.reports.values() for p in r.outputs.values()}
+        self.unfinished = {str(p) for job in self.plan.pending for p in job.outputs.values()}
+        self._is_outdated: dict[Report, bool] = {}
 
-    offered = catalogue(experiment)
-    return {
-        name: refusal(f"error: {name} needs {entry.requirement_in(experiment)}")
-        for name, entry in ((Path(file).stem, entry) for file, entry in ARTIFACTS.items())
-        if name not in offered
-    }
+    def is_outdated(self, report: Report) -> bool:
+        if report not in self._is_outdated:
+            self._is_outdated[report] = self._find_whether_outdated(report)
+        return self._is_outdated[report]
+
+    def _find_whether_outdated(self, report: Report) -> bool:
+        plan, record = self.plan, report.record(self.plan.experiment)
+        if not all(path.exists() for path in (record, *report.outputs.values())):
+            return True
+        if report.name == "experiment" and plan.not_in_use:
+            return True
+        for path in report.needs:
+            earlier = self.made_by.get(path)
+            if str(path) in self.unfinished or (earlier and self.is_outdated(earlier)):
+                return True
+        made = files.read_json(record)
+        key = report.key(plan.experiment, plan.content, self.jobs.hash_code)
+        return key != made["key"] or bool(
+            code_hashes.changed(made["files"], {}, self.jobs.hash_file)
+        )
+
+
+def check(experiment: Experiment) -> None:
+    """Raise an error for a mistake that would otherwise stop a job later."""
+    config = experiment.config
+    if not experiment.runs():
+        raise InputError("models: none of them is trained on any of `datasets`")
+    config.require_effect(experiment.datasets)
+    for dataset in config.datasets:
+        locate(config.dataset_settings[dataset].source)
+    for run in experiment.first_runs():
+        check_user_functions(experiment.settings(run))
+    weights = config.fid_weights and config.fid_weights.expanduser()
+    if "inception" in experiment.extractors() and weights and not weights.is_file():
+        raise InputError(
+            f"fid_weights: {weights} is missing. Put the 2015 Inception weights there, "
+            "or set fid_weights to null to download them"
+        )

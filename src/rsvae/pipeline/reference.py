@@ -1,4 +1,4 @@
-"""Figures, tables and the paper from results/reference alone. Nothing is trained."""
+"""Draws the figures, tables and paper of results/reference from its files. Nothing is trained."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +11,12 @@ from rsvae.report import catalogue
 from rsvae.util.errors import InputError
 
 AnEntry = TypeVar("AnEntry", bound=Entry)
-# These show the figures, so the figures are drawn first.
+# These targets include the figures, so all figures are drawn first.
 WHOLE = ("all", "paper", "arxiv", "index")
 
 
 def experiment(present: Config) -> Experiment:
-    """The published runs, with the labels and colours, title and authors of the present config."""
+    """Return the published runs, with the present config's labels, colours, title and authors."""
     described = Paths(REFERENCE).experiment()
     if not described.exists():
         raise InputError(
@@ -40,14 +40,14 @@ def targets(published: Experiment) -> list[str]:
 def draw(published: Experiment, target: str = "all") -> None:
     from rsvae.report import paper
 
-    paths, products = published.paths, catalogue.catalogue(published)
+    paths, artifacts = published.paths, catalogue.catalogue(published)
     if target not in WHOLE:
-        catalogue.make(published, products[target], products[target].path)
+        catalogue.make(published, artifacts[target], artifacts[target].path)
         return
-    for product in products.values():
-        catalogue.make(published, product, **product.files)
-    # The README can show no PDF.
-    catalogue.make(published, products["sample_sheet"], paths.product("sample_sheet.png"))
+    for artifact in artifacts.values():
+        catalogue.make(published, artifact, **artifact.files)
+    # The README needs a PNG.
+    catalogue.make(published, artifacts["sample_sheet"], paths.product("sample_sheet.png"))
     if target == "arxiv":
         paper.pack(published, PAPER, paths.product("arxiv.tar.gz"))
     elif target != "index":

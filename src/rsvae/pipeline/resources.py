@@ -1,52 +1,58 @@
-"""What each job asks of a cluster or a card: a generous guess, and more on a retry."""
+"""The memory and time that each job requests: a generous estimate, and more on each retry."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
 
-from rsvae.config.schema import REAL_IMAGES, Config
+from rsvae.pipeline.versions import Job
 
-# Of a card. Inception's maps for a batch of 256 are the most that any job holds.
+if TYPE_CHECKING:
+    from rsvae.pipeline.plan import Plan
+
+# GPU memory per job, in MB. The largest is for Inception's activations on a batch of 256.
 GPU_MEGABYTES = {"train": 2500, "classifier": 1000, "features": 6000}
+# A submission requests at most a day, which is a common limit on clusters.
+MAX_TRAINING_MINUTES, MAX_OTHER_MINUTES = 18 * 60, 6 * 60
+CPU_SLOWDOWN = 30
 
 
-@dataclass(frozen=True)
 class Resources:
-    """Snakemake calls these with a job's wildcards, and with its input and attempt by name."""
+    """Snakemake calls these methods with a job's wildcards, and its `input` and `attempt`."""
 
-    config: Config
+    def __init__(self, plan: "Plan") -> None:
+        self.plan, self.config = plan, plan.config
+        self.gpus = int(self.config.device != "cpu")
+        # The jobs of each run's submission, apart from training. The real images' are under None.
+        self.submissions: dict[object, list[Job]] = defaultdict(list)
+        for job in plan.pending:
+            if job.rule != "train" and job.inputs:
+                self.submissions[job.run].append(job)
 
-    @property
-    def gpus(self) -> int:
-        return int(self.config.device != "cpu")
-
-    def group(self, job: Any) -> str:
-        """A run is one submission, from training to scores, and so are a dataset's real images."""
-        return "real" if job.images.partition("/")[0] in ("test", REAL_IMAGES) else "run"
-
-    def with_images(self, job: Any, input: Any, attempt: int) -> int:
+    def memory_for_images(self, wildcards: Any, input: Any, attempt: int) -> int:
         return int(4000 + 2 * input.size_mb) * attempt
 
-    def with_features(self, job: Any, attempt: int) -> int:
-        return (4000 + self.config.samples_of(job.dataset) // 10) * attempt
+    def memory_for_features(self, wildcards: Any, attempt: int) -> int:
+        return (4000 + self.config.samples_of(wildcards.dataset) // 10) * attempt
 
-    def training_minutes(self, job: Any, input: Any, attempt: int) -> int:
-        settings = self.config.settings(job.dataset, job.model)
+    def training_minutes(self, wildcards: Any, input: Any, attempt: int) -> int:
+        settings = self.config.settings(wildcards.dataset, wildcards.model)
         passes = settings.epochs * max(1, 469 / settings.batch_size) * (1 + settings.has_critic)
-        return self._minutes(passes * input.size_mb / 1500, attempt, most_hours=18)
+        minutes = self._on_this_device(passes * input.size_mb / 1500)
+        return min(math.ceil(minutes * 2 ** (attempt - 1)), MAX_TRAINING_MINUTES)
 
-    def feature_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(self.config.samples_of(job.dataset) / 5000, attempt, most_hours=4)
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        """Return the job's estimate, scaled down if its submission would exceed the limit."""
+        job = self.plan.jobs[wildcards.key]
+        total = sum(map(self._estimate, self.submissions[job.run] or [job]))
+        scale = min(2 ** (attempt - 1), MAX_OTHER_MINUTES / total)
+        return max(1, math.floor(self._estimate(job) * scale))
 
-    def score_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(
-            self.config.samples_of(job.dataset) ** 2 / 10**9, attempt, most_hours=1
+    def _estimate(self, job: Job) -> float:
+        if "score" in job.outputs:
+            return self._on_this_device(job.inputs["generated"].job.settings["count"] ** 2 / 10**9)
+        return self._on_this_device(
+            job.settings["count"] / 5000 if "features" in job.outputs else 0
         )
 
-    def few_minutes(self, job: Any, attempt: int) -> int:
-        return self._minutes(0, attempt, most_hours=1)
-
-    def _minutes(self, on_a_gpu: float, attempt: int, most_hours: int) -> int:
-        """A run's four steps get a day at most, which is a common limit."""
-        needed = 10 + on_a_gpu * (1 if self.gpus else 30)
-        return min(math.ceil(needed * 2 ** (attempt - 1)), 60 * most_hours)
+    def _on_this_device(self, gpu_minutes: float) -> float:
+        return 10 + gpu_minutes * (1 if self.gpus else CPU_SLOWDOWN)

@@ -1,86 +1,147 @@
-"""How far the runs are, read from their files while jobs may still be writing them."""
+"""Says how far each run is, and which runs Snakemake is about to train again."""
 
+import sys
 import time
+from collections import defaultdict
 from datetime import timedelta
-
-from rich.console import Console
-from rich.table import Table
+from typing import Any
 
 from rsvae.config import records
-from rsvae.config.experiment import Experiment
-from rsvae.pipeline import steps, store
-from rsvae.pipeline.step import Ledger
+from rsvae.config.paths import Run
+from rsvae.pipeline import versions
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.versions import Job
 from rsvae.training import checkpoints
-from rsvae.util.errors import InputError
+from rsvae.util import code_hashes, files
 from rsvae.util.fingerprints import Fingerprint
 
 SCORED, DIVERGED = "scored", "diverged"
 
 
-def show(experiment: Experiment) -> None:
-    found = states(experiment)
+def show(jobs: Jobs) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    found = states(jobs)
     table = Table("run", "epoch", "state", box=None)
-    for step, (epoch, state) in found.items():
-        table.add_row(str(step.name), f"{epoch}/{step.recipe.epochs}", state)
+    for run, (epoch, state) in found.items():
+        table.add_row(str(run), f"{epoch}/{jobs.experiment.settings(run).epochs}", state)
     words = [state for _, state in found.values()]
     diverged = f", {words.count(DIVERGED)} diverged" if DIVERGED in words else ""
-    print(f"{experiment.paths.root}: {words.count(SCORED)} of {len(words)} runs scored{diverged}")
+    print(f"{jobs.paths.root}: {words.count(SCORED)} of {len(words)} runs scored{diverged}")
     Console(markup=False).print(table)
 
 
-def states(experiment: Experiment) -> dict[steps.Train, tuple[int, str]]:
-    """The epoch that each run has reached, and its state in words."""
-    ledger = steps.ledger_of(experiment)
-    runs = (step for step in ledger.steps if isinstance(step, steps.Train))
-    return {step: _state(experiment, ledger, step) for step in runs}
+def states(jobs: Jobs) -> dict[Run, tuple[int, str]]:
+    """Return the epoch that each run has reached, and its state in words."""
+    unscored = {
+        job.run
+        for job in jobs.all
+        if job.rule == "score" and not (job.is_finished() and versions.is_in_use(job, jobs.hashes))
+    }
+    return {run: _state(jobs, run, run not in unscored) for run in jobs.train}
 
 
-def why_outdated(ledger: Ledger, step: steps.Train) -> str | None:
-    """What has changed, for a run that had finished and must now be trained again."""
-    version = ledger.version(step)
-    if version and version.is_whole():
-        return None
-    earlier = [version.fingerprint for version in store.versions(step.store) if version.is_whole()]
-    if step.outputs["record"].exists():
-        earlier.append(records.recorded_fingerprint(records.read(step.folder)))
-    if not earlier:
-        return None
-    present, defaults = step.fingerprint(ledger), step.defaults()
-    differences = sorted((_differences(present, one, defaults) for one in earlier), key=len)
-    return ", ".join(differences[0])
-
-
-def _differences(
-    present: Fingerprint, earlier: Fingerprint, defaults: dict[str, object]
-) -> list[str]:
-    changes = present.changes(earlier, defaults)
-    files = [name for name in present.changed_code(earlier) if name.endswith(".py")]
-    if present.changed_code(earlier) and not set(changes) - {"images"}:
-        changes.append(f"code ({', '.join(files)})" if 0 < len(files) <= 3 else "code")
-    return changes
-
-
-def _state(experiment: Experiment, ledger: Ledger, step: steps.Train) -> tuple[int, str]:
-    last_epoch = step.recipe.epochs
+def _state(jobs: Jobs, run: Run, is_scored: bool) -> tuple[int, str]:
+    job, settings, folder = jobs.train[run], jobs.experiment.settings(run), jobs.paths.run(run)
+    if job.is_finished():
+        if not versions.is_in_use(job, jobs.hashes):
+            return settings.epochs, "trained earlier; snakemake puts it in use"
+        if epoch := records.read(job.folder).get("diverged_epoch"):
+            return epoch, DIVERGED
+        return settings.epochs, SCORED if is_scored else "trained"
     try:
-        if not ledger.is_outdated(step):
-            if epoch := records.read(step.folder).get("diverged_epoch"):
-                return epoch, DIVERGED
-            scores = [
-                experiment.score_file(step.name, one) for one in experiment.scorings(step.name)
-            ]
-            done = all(p.exists() and not ledger.is_outdated(ledger.makers[p]) for p in scores)
-            return last_epoch, SCORED if done else "trained"
-        reason = why_outdated(ledger, step)
-        if reason == "" or (reason is None and ledger.version(step)):
-            return last_epoch, "trained earlier; snakemake puts it in place"
-        key = checkpoints.key_of(step.folder, step.recipe, step.fingerprint(ledger))
-        saved = checkpoints.saved(step.folder, key, last_epoch)
-        if saved and not step.outputs["record"].exists():
+        if saved := _resumable(jobs, run):
             age = timedelta(seconds=max(0, round(time.time() - saved[-1].stat().st_mtime)))
             return checkpoints.epoch_of(saved[-1]), f"last checkpoint {age} ago"
-    except FileNotFoundError:  # The job has just replaced the file.
-        return _state(experiment, ledger, step)
-    except InputError as error:
-        return 0, str(error)
+    except FileNotFoundError:  # The running job has just replaced its checkpoint.
+        return _state(jobs, run, is_scored)
+    reason = why_outdated(jobs, run) if folder.exists() else ""
     return 0, f"outdated: {reason}" if reason else "waiting"
+
+
+def fingerprint(jobs: Jobs, run: Run) -> Fingerprint:
+    """Return what the run's record will hold, as far as that is known before training."""
+    job, images = jobs.train[run], jobs.data_hashes(jobs.data[run.dataset]).get("data_sha256")
+    return records.fingerprint(job.settings, images, job.code)
+
+
+def why_outdated(jobs: Jobs, run: Run) -> str:
+    """Return what changed since the run was last trained, or "" if no training is repeated."""
+    folder, defaults = jobs.paths.run(run), jobs.experiment.settings(run).defaults()
+    finished = [
+        records.recorded_fingerprint(records.read(f)) for f in versions.trained_versions(folder)
+    ]
+    started = [
+        f for key, f in checkpoints.fingerprints(folder).items() if checkpoints.saved(folder, key)
+    ]
+    if not finished and not started:
+        return ""
+    present = fingerprint(jobs, run)
+
+    def changes(earlier: Fingerprint) -> list[str]:
+        found = present.changes(earlier, defaults)
+        code = code_hashes.changed(earlier.code, present.code, jobs.hash_file)
+        names = [name for name in code if ":" not in name]
+        if code and set(found) <= {"images", "epochs"}:
+            found.append(f"code ({', '.join(names)})" if 0 < len(names) <= 3 else "code")
+        return found
+
+    if not all(map(changes, finished)) or _resumable(jobs, run):
+        return ""
+    if finished:
+        return ", ".join(changes(finished[0]))
+    return ", ".join(name for name in changes(started[-1]) if name != "epochs")
+
+
+def _resumable(jobs: Jobs, run: Run) -> list[Any]:
+    folder, settings = jobs.paths.run(run), jobs.experiment.settings(run)
+    if not checkpoints.fingerprints(folder):
+        return []
+    key = checkpoints.key_of(folder, settings, fingerprint(jobs, run))
+    return checkpoints.saved(folder, key, settings.epochs)
+
+
+class Announcement:
+    """Tells the user which runs will be trained again, and records them for `rsvae keep`."""
+
+    def __init__(self, jobs: Jobs, workflow: Any) -> None:
+        self.jobs, self.is_due = jobs, False
+        self.config_files = [*map(str, workflow.config_settings.configfiles)]
+        self.reasons: dict[Run, str] = {}
+
+    def add(self, job: Job) -> None:
+        """Note that Snakemake has put this job in its DAG."""
+        if (
+            job.run
+            and job.rule == "train"
+            and job.run not in self.reasons
+            and not job.is_finished()
+        ):
+            forced = job.options["afresh"] and versions.trained_versions(job.options["run"])
+            self.reasons[job.run] = "--forcerun" if forced else why_outdated(self.jobs, job.run)
+
+    def make(self) -> None:
+        if not self.is_due:
+            return
+        self.is_due, runs_by_reason = False, defaultdict(list)
+        outdated = {run: reason for run, reason in self.reasons.items() if reason}
+        plan = {
+            "config": self.jobs.config.model_dump(mode="json", exclude_unset=True),
+            "config_files": self.config_files,
+            "keys": [self.jobs.train[run].folder.name for run in outdated],
+        }
+        files.write_json(self.jobs.paths.planned(), plan)
+        self.jobs.hashes.save()
+        if not outdated:
+            return
+        for run, reason in outdated.items():
+            runs_by_reason[reason].append(run)
+        lines = [f"Runs that will be trained again: {len(outdated)}"]
+        for reason, runs in sorted(runs_by_reason.items(), key=lambda item: -len(item[1]))[:5]:
+            cause = reason if reason == "--forcerun" else f"a change of {reason}"
+            lines.append(f"  {len(runs)} for {cause}, such as {min(runs)}")
+        lines.append("Their results are kept, and come back if the change is undone.")
+        if any("code" in reason for reason in runs_by_reason):
+            lines.append("If the new code would train the same, stop and run `rsvae keep`.")
+        print(*lines, sep="\n", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""A run that holds the author's weights, measured as a trained one is at its last epoch."""
+"""Makes a run from the weights that the paper's author published, and measures it like ours."""
 
 import pickle
 from pathlib import Path
@@ -9,18 +9,18 @@ from rsvae.config import author, records
 from rsvae.config.settings import Settings
 from rsvae.training.loop import Training
 from rsvae.training.resuming import provenance
-from rsvae.training.runs import described, write_results
+from rsvae.training.runs import describe, write_results
 from rsvae.util import pixels, runtime
 from rsvae.util.code_hashes import hash_code
 from rsvae.util.errors import InputError
 
-# The author's names for the layers, in the order in which an image meets them.
+# The author's names for the layers, from the input to the output.
 ENCODER = ("Encoder_1", "Encoder_2", "Encoder_3", "Encoder_output")
 DECODER = ("Decoder_1", "Decoder_2", "Decoder_3", "Output")
 
 
-def borrow(
-    settings: Settings, images: pixels.Pixels, test_images: pixels.Pixels, run: Path, file: Path
+def import_weights(
+    settings: Settings, images: pixels.Pixels, test_images: pixels.Pixels, out: Path, file: Path
 ) -> None:
     # A pickle can run code, so only the two known files are opened.
     if not any(author.download(source).matches(file) for source in author.FILES):
@@ -37,9 +37,6 @@ def borrow(
             layer.load_state_dict({"weight": kernel.T, "bias": bias})
     training.epoch = settings.epochs
     training.trace.append(training.measure())
-    record = described(training, "author", pixels.sha256(images, test_images)) | provenance(
-        training
-    )
+    record = describe(training, "author", pixels.sha256(images, test_images))
     code = hash_code(*records.training_code(settings, images.shape[1:]))
-    run.mkdir(parents=True, exist_ok=True)
-    write_results(training, run, record | {"code": code})
+    write_results(training, out, out, record | provenance(training) | {"code": code})

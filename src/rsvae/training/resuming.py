@@ -1,4 +1,4 @@
-"""Training that can be stopped at any moment, and goes on from its last whole epoch."""
+"""Trains with checkpoints, so that an interrupted run resumes from its last complete epoch."""
 
 import json
 import signal
@@ -23,8 +23,8 @@ from rsvae.util.errors import InputError
 from rsvae.util.progress import progress
 
 
-class Moment(NamedTuple):
-    """The end of an epoch, held in memory, since a signal comes in the middle of the next."""
+class Checkpoint(NamedTuple):
+    """The state at the end of an epoch. It stays in memory until a signal or the timer saves it."""
 
     epoch: int
     tensors: dict[str, Tensor]
@@ -34,33 +34,36 @@ class Moment(NamedTuple):
 def train_with_checkpoints(
     training: Training, run: Path, key: str, interval: float, before_writing: Callable[[], None]
 ) -> dict[str, Any]:
-    """Returns the provenance of the last epoch, which may have been trained long ago."""
+    """Train to the last epoch, and save a checkpoint every `interval` seconds and on a signal.
+
+    Returns the versions and device that trained the last epoch, perhaps in an earlier process.
+    """
     last_epoch, origin, superseded = training.settings.epochs, provenance(training), None
     if usable := checkpoints.saved(run, key, last_epoch):
         state = _restore(training, usable[-1])
         print(f"{run}: resuming after epoch {training.epoch}", file=sys.stderr)
         if training.epoch == last_epoch:
             return dict(state.get("provenance", origin))
-        # The end of a shorter run stays, so that going back to it costs nothing.
+        # The last checkpoint of a shorter run is kept, so that run can be restored at once.
         superseded = None if state.get("final", True) else usable[-1]
 
-    def write(moment: Moment) -> None:
+    def write(checkpoint: Checkpoint) -> None:
         nonlocal superseded
         before_writing()
-        path = checkpoints.path_of(run, key, moment.epoch)
-        save_tensors(moment.tensors, path, {"state": json.dumps(moment.state)})
+        path = checkpoints.path_of(run, key, checkpoint.epoch)
+        save_tensors(checkpoint.tensors, path, {"state": json.dumps(checkpoint.state)})
         if superseded and superseded != path:
             superseded.unlink(missing_ok=True)
         superseded = path
 
     unwritten, written_at = None, -float("inf")
-    with _stopping_once(), progress(f"{run}: epoch", last_epoch, training.epoch) as report:
+    with _signals_as_exceptions(), progress(f"{run}: epoch", last_epoch, training.epoch) as report:
         try:
             for epoch in training.epochs():
                 state = {"seconds": training.seconds, "trace": [*training.trace]}
                 state |= {"final": epoch == last_epoch, "provenance": origin}
                 tensors = {name: t.clone() for name, t in training.snapshot().items()}
-                unwritten = Moment(epoch, tensors, state)
+                unwritten = Checkpoint(epoch, tensors, state)
                 if epoch == last_epoch or time.monotonic() - written_at >= interval:
                     write(unwritten)
                     unwritten, written_at = None, time.monotonic()
@@ -87,7 +90,7 @@ def summary(row: traces.Row) -> str:
 def save_tensors(
     tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None
 ) -> None:
-    # Copies, because the format takes neither channels-last nor tied weights.
+    # safetensors accepts neither channels-last nor tied weights, so each tensor is copied.
     plain = {
         name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
@@ -96,8 +99,8 @@ def save_tensors(
 
 
 @contextmanager
-def _stopping_once() -> Iterator[None]:
-    """SIGTERM and Ctrl-C end training by an exception. A second one must not cut its checkpoint."""
+def _signals_as_exceptions() -> Iterator[None]:
+    """Raise on the first SIGTERM or Ctrl-C, and ignore later ones while the checkpoint is saved."""
     # Python lets only the main thread handle signals.
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()

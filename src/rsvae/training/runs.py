@@ -1,11 +1,11 @@
-"""A run on disk: resume it, keep it safe while it trains, and write its results."""
+"""Trains into a run's folder: locks it, resumes from its checkpoints, and writes the results."""
 
 import csv
 import io
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import filelock
@@ -17,8 +17,7 @@ from rsvae.config.settings import Settings
 from rsvae.training import checkpoints, graph_checks, traces
 from rsvae.training.loop import Diverged, Training
 from rsvae.training.resuming import provenance, save_tensors, summary, train_with_checkpoints
-from rsvae.util import files, locks, pixels, runtime
-from rsvae.util.code_hashes import hash_code
+from rsvae.util import code_hashes, files, locks, pixels, runtime, tracking
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import Fingerprint
 
@@ -29,50 +28,67 @@ def train(
     test_images: pixels.Pixels,
     run: Path,
     *,
+    out: Path | None = None,
     device: str = "auto",
     overwrite: bool = False,
     record_divergence: bool = False,
     cuda_graphs: bool | str = "auto",
     checkpoint_seconds: float = 300,
 ) -> None:
-    """Train into the folder `run`, going on from any checkpoint that fits."""
-    chosen = runtime.prepare(device)
+    """Train a model, resuming from any matching checkpoint in the folder `run`.
+
+    The weights, the trace and the record go to `out`, which by default is `run` too.
+    """
+    chosen, out = runtime.prepare(device), out or run
+    code = code_hashes.hash_code(*records.training_code(settings, images.shape[1:]))
     data_sha256 = pixels.sha256(images, test_images)
-    code = hash_code(*records.training_code(settings, images.shape[1:]))
     fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)
     graphed = graph_checks.decide(cuda_graphs, graph_checks.kind_of(settings, code), chosen)
-    training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
-    run.mkdir(parents=True, exist_ok=True)
-    with _sole_writer(run) as require_lease:
-        if _is_finished(run, settings, fingerprint, overwrite):
-            print(f"{run}: already trained", file=sys.stderr)
-            return
-        for left_by_a_kill in run.rglob(f"{files.PARTIAL}*"):
-            left_by_a_kill.unlink()
-        key = checkpoints.register(run, settings, fingerprint)
-        record = described(training, key, data_sha256)
-        try:
-            record |= train_with_checkpoints(training, run, key, checkpoint_seconds, require_lease)
-            if not traces.is_traced(training.epoch):
-                training.trace.append(training.measure())
-        except Diverged as divergence:
-            if not record_divergence:
-                raise
-            record |= provenance(training) | {"diverged_epoch": divergence.epoch}
-        require_lease()
-        write_results(training, run, record | {"code": code})
+    with tracking.tracked(code) if settings.user_functions else nullcontext({}) as used_files:
+        training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
+        with _locked(run) as require_lock:
+            if _is_finished(out, settings, fingerprint, overwrite):
+                checkpoints.mark_finished(run)
+                print(f"{run}: already trained", file=sys.stderr)
+                return
+            for left_by_a_kill in run.rglob(f"{files.PARTIAL}*"):
+                left_by_a_kill.unlink()
+            key = checkpoints.key_of(run, settings, fingerprint)
+            code = checkpoints.fingerprints(run).get(key, fingerprint).code
+
+            def before_writing() -> None:
+                require_lock()
+                checkpoints.register(run, key, fingerprint._replace(code=code | used_files))
+
+            before_writing()
+            record = describe(training, key, data_sha256)
+            try:
+                record |= train_with_checkpoints(
+                    training, run, key, checkpoint_seconds, before_writing
+                )
+                if not traces.is_traced(training.epoch):
+                    training.trace.append(training.measure())
+            except Diverged as divergence:
+                if not record_divergence:
+                    raise
+                record |= provenance(training) | {"diverged_epoch": divergence.epoch}
+            require_lock()
+            write_results(training, run, out, record | {"code": code | used_files})
+            checkpoints.mark_finished(run)
 
 
 @contextmanager
-def _sole_writer(run: Path) -> Iterator[Callable[[], None]]:
-    """Yields a check to make before each write: a job that was suspended may have lost the run."""
-    lease, refusal = (
-        locks.lease(run / ".lease"),
-        InputError(f"another process is training in {run}"),
-    )
+def _locked(run: Path) -> Iterator[Callable[[], None]]:
+    """Lock the folder, and yield a check to call before each write.
 
-    def require_lease() -> None:
+    A job that was suspended for long may have lost its lock to another job.
+    """
+    run.mkdir(parents=True, exist_ok=True)
+    lease = locks.lease(run / ".lease")
+    refusal = InputError(f"another process is training in {run}")
+
+    def require_lock() -> None:
         if lease.compromise:
             raise refusal
 
@@ -81,11 +97,14 @@ def _sole_writer(run: Path) -> Iterator[Callable[[], None]]:
     except filelock.Timeout:
         raise refusal from None
     with held:
-        yield require_lease
+        yield require_lock
 
 
 def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwrite: bool) -> bool:
-    """Refuses to replace a finished run by anything but its own continuation."""
+    """Return whether the folder already holds this run.
+
+    Raises an error if it holds another finished run, unless this one only adds epochs to it.
+    """
     if not (run / RECORD).exists():
         return False
     try:
@@ -96,7 +115,7 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
         raise
     earlier = records.recorded_fingerprint(record)
     changes = fingerprint.changes(earlier, settings.defaults())
-    if fingerprint.changed_code(earlier):
+    if code_hashes.changed(earlier.code, fingerprint.code):
         changes.append("code")
     if not changes:
         return (run / WEIGHTS).exists() and (run / TRACE).exists()
@@ -111,8 +130,8 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
     return False
 
 
-def described(training: Training, key: str, data_sha256: str) -> records.Record:
-    """What run.json says of the settings and the images."""
+def describe(training: Training, key: str, data_sha256: str) -> records.Record:
+    """Return the part of run.json that describes the settings and the images."""
     return {
         "format_version": records.FORMAT_VERSION,
         "key": key,
@@ -124,19 +143,19 @@ def described(training: Training, key: str, data_sha256: str) -> records.Record:
     }
 
 
-def write_results(training: Training, run: Path, record: records.Record) -> None:
+def write_results(training: Training, run: Path, out: Path, record: records.Record) -> None:
     table = io.StringIO()
     writer = csv.DictWriter(table, traces.COLUMNS, lineterminator="\n")
     writer.writeheader()
     writer.writerows(training.trace)
-    # All three are written before any is renamed, so a full disk leaves a former run whole.
+    # All three are written before any is renamed, so a full disk leaves an earlier run intact.
     # run.json, which marks a run as finished, is renamed last.
-    with files.replacing(run / RECORD) as record_file, files.replacing(run / TRACE) as trace_file:
+    with files.replacing(out / RECORD) as record_file, files.replacing(out / TRACE) as trace_file:
         record_file.write_text(json.dumps(record, indent=2) + "\n")
         trace_file.write_text(table.getvalue())
         if "diverged_epoch" in record:
-            files.write(run / WEIGHTS, b"")
+            files.write(out / WEIGHTS, b"")
             print(f"{run}: diverged in epoch {record['diverged_epoch']}", file=sys.stderr)
         else:
-            save_tensors(training.model.state_dict(), run / WEIGHTS)
+            save_tensors(training.model.state_dict(), out / WEIGHTS)
             print(f"{run}: epoch {training.epoch}  {summary(training.trace[-1])}", file=sys.stderr)

@@ -1,34 +1,37 @@
-"""The code that a function can reach, found by reading imports. Nothing is run."""
+"""Hashes the code that a function can reach, by following its imports. Nothing is executed."""
 
 import ast
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from rsvae.util import files, snapshots
 from rsvae.util.errors import InputError
 from rsvae.util.loading import USER_FUNCTION, import_roots
+from rsvae.util.snapshots import PACKAGE
 
-PACKAGE = Path(__file__).parents[1]
-# These decide where, whether and how safely work is done, or hold settings, which count by value.
-# They are the only code that a job runs and that is not in its fingerprint.
-UNCOUNTED = (
+# These files decide where and how safely work is done, or they hold settings, which are hashed by
+# value. They must never change a result. A job runs no other code that is not in its key.
+NOT_HASHED = (
     "rsvae/__init__.py",
     "rsvae/__main__.py",
     "rsvae/cli.py",
     "rsvae/pipeline/",
     "rsvae/config/",
-    *(f"rsvae/util/{name}.py" for name in ("errors", "files", "progress", "downloads", "limits")),
-    *(f"rsvae/util/{name}.py" for name in ("loading", "code_hashes", "fingerprints")),
-    *(f"rsvae/util/{name}.py" for name in ("devices", "gpus", "locks")),
-    "rsvae/training/graph_checks.py",
+    *(f"rsvae/util/{name}.py" for name in ("errors", "files", "locks", "progress", "downloads")),
+    *(f"rsvae/util/{name}.py" for name in ("limits", "devices", "gpus", "fingerprints")),
+    *(f"rsvae/util/{name}.py" for name in ("loading", "code_hashes", "snapshots", "tracking")),
+    *(f"rsvae/training/{name}.py" for name in ("runs", "resuming", "checkpoints", "graph_checks")),
 )
+# The value that stands for the name of a function among the hashes of files.
+CALLED = "called"
 Import = tuple[int, str, list[str]]  # The leading dots, the module, and the names taken from it.
 
 
 def hash_code(*references: str) -> dict[str, str]:
-    """A hash of each file that the functions or modules can reach, by the file's name."""
+    """Return a hash of each file that the functions or modules can reach, by file name."""
     hashes = {}
     for reference in references:
         place, _, function = reference.partition(":")
@@ -40,12 +43,34 @@ def hash_code(*references: str) -> dict[str, str]:
             start, roots = _module_file(PACKAGE.parent.joinpath(*place.split("."))), []
         for file in _reached_from(start, roots):
             name = _name_in_package(file)
-            if name is None:  # As the user spells it, so that moving the project changes nothing.
+            if name is None:  # The user's spelling stays valid when the project is moved.
                 name = os.path.normpath(Path(place).parent / os.path.relpath(file, start.parent))
             hashes[name] = _read(file)[0]
         if function:
-            hashes[reference] = "called"
+            hashes[reference] = CALLED
     return hashes
+
+
+def hash_file(name: str, hash_content: Callable[[Path], str] = files.sha256) -> str | None:
+    """Return the hash of one entry of `hash_code` or of `tracked`, or None for a missing file."""
+    in_package = name.startswith(f"{PACKAGE.name}/")
+    path = PACKAGE.parent / name if in_package else Path(name).expanduser().absolute()
+    if not path.is_file():
+        return CALLED if ":" in name else None
+    return _read(path)[0] if path.suffix == ".py" else hash_content(path)[:16]
+
+
+def changed(
+    recorded: Mapping[str, str],
+    planned: Mapping[str, str],
+    hash_file: Callable[[str], str | None] = hash_file,
+) -> list[str]:
+    """Return the names of the files that changed since a job recorded their hashes.
+
+    `planned` has the files that can be found before a job runs. The job may have recorded more.
+    """
+    present = {name: hash_file(name) for name in recorded if name not in planned} | dict(planned)
+    return [name for name, value in present.items() if recorded.get(name) != value]
 
 
 def _reached_from(start: Path, roots: list[Path]) -> set[Path]:
@@ -59,16 +84,15 @@ def _reached_from(start: Path, roots: list[Path]) -> set[Path]:
             elif module.partition(".")[0] == PACKAGE.name:
                 bases = [PACKAGE.parent]
             for found in (path for base in bases for path in _imported(base, module, names)):
-                if found not in reached and not (_name_in_package(found) or "").startswith(
-                    UNCOUNTED
-                ):
+                name = _name_in_package(found) or ""
+                if found not in reached and not name.startswith(NOT_HASHED):
                     reached.add(found)
                     waiting.append(found)
     return reached
 
 
 def _imported(base: Path, module: str, names: list[str]) -> Iterator[Path]:
-    """The files that an import runs. Of those that one of our packages exports, only the named."""
+    """Yield the files that an import runs. From rsvae's packages, only the named exports count."""
     parts = module.split(".") if module else []
     place = base.joinpath(*parts)
     wanted = [_module_file(place), *(_module_file(place / name) for name in names)]
@@ -94,30 +118,32 @@ def _name_in_package(path: Path) -> str | None:
 
 def _read(file: Path) -> tuple[str, list[Import]]:
     try:
-        return _parse(file.read_bytes())
+        return _parse(snapshots.read_source(file))
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot read {file}: {error}") from None
 
 
 @lru_cache(maxsize=1024)
 def _parse(source: bytes) -> tuple[str, list[Import]]:
-    """The hash of the syntax tree without its docstrings, and every import in it."""
+    """Return a hash of the syntax tree without docstrings and error messages, and its imports."""
     imports: list[Import] = []
 
-    # Not ast.dump, whose text differs between versions of Python.
-    def spelt(node: object) -> object:
+    # The text of ast.dump differs between versions of Python.
+    def dump(node: object) -> object:
         if isinstance(node, list):
-            return [spelt(item) for item in node if not _is_docstring(item)]
+            return [dump(item) for item in node if not _is_docstring(item)]
         if not isinstance(node, ast.AST):
             return node
+        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            return "Raise", dump(node.exc.func)
         if isinstance(node, ast.Import):
             imports.extend((0, alias.name, []) for alias in node.names)
         if isinstance(node, ast.ImportFrom):
             imports.append((node.level, node.module or "", [alias.name for alias in node.names]))
-        fields = ((name, spelt(value)) for name, value in ast.iter_fields(node))
+        fields = ((name, dump(value)) for name, value in ast.iter_fields(node))
         return type(node).__name__, [field for field in fields if field[1] not in (None, [])]
 
-    return hashlib.sha256(ascii(spelt(ast.parse(source))).encode()).hexdigest()[:16], imports
+    return hashlib.sha256(ascii(dump(ast.parse(source))).encode()).hexdigest()[:16], imports
 
 
 def _is_docstring(node: object) -> bool:

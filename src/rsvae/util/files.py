@@ -1,4 +1,4 @@
-"""Writing that a kill or a full disk cannot leave half done."""
+"""Atomic writes: a kill or a full disk never leaves a half-written file."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A place to write, whose content becomes `path` once it is whole and on the disk."""
+    """Yield a temporary path to write to, and rename it to `path` once it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix is kept, since NumPy, Pillow and matplotlib choose the format by it.
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
@@ -47,12 +47,20 @@ def read_json(path: Path) -> Any:
 
 
 def link(source: Path, path: Path) -> None:
-    """A second name for the file or, where the file system has no hard links, a copy."""
+    """Make `path` a hard link to `source`, or a copy if the file system has no hard links."""
     with replacing(path) as partial:
         try:
             partial.hardlink_to(source)
         except OSError:
             shutil.copyfile(source, partial)
+
+
+def symlink(source: Path, path: Path) -> None:
+    """Make `path` a relative symbolic link to `source`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
+    partial.symlink_to(os.path.relpath(source.resolve(), path.parent.resolve()))
+    partial.replace(path)
 
 
 def sha256(path: str | Path) -> str:

@@ -1,63 +1,63 @@
-"""What a result was made from: settings by value, inputs by content, code by its syntax."""
+"""Hashes of settings and files, which say what a result was made from."""
 
 import hashlib
 import json
 import os
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rsvae.util import files
 
-# A file's times move in steps, so a change right after it was hashed could leave them as they were.
+# File times are coarse, so an edit just after hashing could leave them unchanged.
 SETTLING_NANOSECONDS = 2 * 10**9
 
 
 class Fingerprint(NamedTuple):
     settings: dict[str, Any]
     inputs: dict[str, str | None]
-    """None stands for a file that has yet to be made."""
+    """The hash of each input, or None if it is not known yet."""
     code: dict[str, str]
 
     def changes(self, earlier: "Fingerprint", defaults: Mapping[str, Any]) -> list[str]:
-        """The settings and inputs that differ. A setting that did not exist had its default."""
+        """Return the names of the settings and inputs that differ.
+
+        A setting that the earlier result did not have is compared with its default.
+        """
         new = {name: defaults[name] for name in self.settings if name in defaults}
-        unknown = [name for name, content in self.inputs.items() if content is None]
-        inputs = dict.fromkeys([*unknown, *_unlike(self.inputs, earlier.inputs)])
-        return [*_unlike(self.settings, new | earlier.settings), *inputs]
-
-    def changed_code(self, earlier: "Fingerprint") -> list[str]:
-        return _unlike(self.code, earlier.code)
-
-    def matches(self, earlier: "Fingerprint", defaults: Mapping[str, Any]) -> bool:
-        return self.code == earlier.code and not self.changes(earlier, defaults)
+        return _unlike(self.settings, new | earlier.settings) + _unlike(self.inputs, earlier.inputs)
 
 
-class Contents:
-    """The SHA-256 of files. One is read again only if the system says that it was touched."""
+class FileHashes:
+    """The SHA-256 of files, cached on disk until a file's size or times change."""
 
-    def __init__(self, memory: Path) -> None:
-        self.memory, self.learnt = memory, False
-        self.known: dict[str, str] = files.read_json(memory) if memory.exists() else {}
+    def __init__(self, cache: Path) -> None:
+        self.cache, self.has_new_entries = cache, False
+
+    @cached_property
+    def known(self) -> dict[str, str]:
+        return dict(files.read_json(self.cache)) if self.cache.exists() else {}
 
     def of(self, path: str | Path) -> str:
-        # No program can set ctime, so it gives away a replacement of the same size and mtime.
+        # No program can set ctime, so it reveals a replacement of the same size and mtime.
         stat = os.stat(path)  # noqa: PTH116, as a Path for each of 60,000 images is slow
         state = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} "
         if (entry := self.known.get(str(path), "")).startswith(state):
             return entry.removeprefix(state)
         content = files.sha256(path)
         if time.time_ns() - stat.st_ctime_ns > SETTLING_NANOSECONDS:
-            self.known[str(path)], self.learnt = state + content, True
+            self.known[str(path)], self.has_new_entries = state + content, True
         return content
 
     def of_folder(self, folder: Path, names: list[str]) -> str:
         return short_hash([(name, self.of(f"{folder}/{name}")) for name in names])
 
     def save(self) -> None:
-        if self.learnt:
-            files.write(self.memory, json.dumps(self.known))
+        if self.has_new_entries:
+            files.write(self.cache, json.dumps(self.known))
+        self.has_new_entries = False
 
 
 def short_hash(value: object) -> str:
@@ -65,7 +65,7 @@ def short_hash(value: object) -> str:
 
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names, as JSON gives them back."""
+    """Return nested settings under dotted names, with the types that JSON gives back."""
     result: dict[str, Any] = {}
     for name, value in json.loads(json.dumps(values, default=str)).items():
         nested = isinstance(value, dict)

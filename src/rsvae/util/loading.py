@@ -1,37 +1,42 @@
-"""Code by its name: `package.module:NAME`, or `FILE.py:NAME` for a file of the user's."""
+"""Loads code by name: `package.module:NAME`, or `FILE.py:NAME` for a user's file."""
 
+import os
 import re
-import runpy
 import sys
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from rsvae.util import snapshots
 from rsvae.util.errors import InputError
 
 USER_FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>[^\W\d]\w*)")
-# The modules that the last file of the user's brought in from beside itself.
+# The paths of the user's files that this process has run.
+user_files: set[str] = set()
+# The modules that the last of those files imported from its own folders.
 _local_modules: set[str] = set()
 
 
 def load(reference: str) -> Any:
+    """Return the function or class that `reference` names."""
     place, _, name = reference.rpartition(":")
     if not USER_FUNCTION.fullmatch(reference):
         return attrgetter(name)(import_module(place))
-    function = _run(Path(place).expanduser().absolute()).get(name)
+    function = getattr(_import_file(Path(place).expanduser().absolute()), name, None)
     if not callable(function):
         raise InputError(f"{place} defines no function {name}")
     return function
 
 
 def import_roots(file: Path) -> list[Path]:
-    """Where a user's file finds its imports: beside it, above its package, and right here."""
+    """Return where a user's file imports from: its folder, its package's parent, and here."""
     above = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
     return [file.parent, above, Path.cwd()]
 
 
-def _run(file: Path) -> dict[str, Any]:
+def _import_file(file: Path) -> ModuleType:
     roots = import_roots(file)
     # Two of the user's folders may each have a utils.py.
     while _local_modules:
@@ -40,17 +45,22 @@ def _run(file: Path) -> dict[str, Any]:
     sys.path[:] = [*map(str, roots), *search_path]
     # Cached bytecode would hide an edit of the same length within the same second.
     cached, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    # The name cannot clash with a library's. Dataclasses need the module in sys.modules.
+    module = sys.modules["<user file>"] = ModuleType("<user file>")
+    module.__file__ = str(file)
+    module.__package__ = ".".join(file.parent.relative_to(roots[1]).parts) or None
+    user_files.add(os.fspath(file))
     try:
-        name = ".".join(file.with_suffix("").relative_to(roots[1]).parts)
-        return runpy.run_path(str(file), run_name=name if roots[0] != roots[1] else None)
+        exec(compile(snapshots.read_source(file), file, "exec"), vars(module))
     except ModuleNotFoundError as error:
         raise InputError(f"{file} imports {error.name}, which was not found") from None
     finally:
-        # Last from now on, so that a file such as profile.py hides nothing from torch.
+        # The roots now go last, so that a file such as profile.py hides no module from torch.
         sys.path[:] = [*search_path, *map(str, roots)]
         sys.dont_write_bytecode = cached
-        for module in set(sys.modules) - known:
-            top = module.partition(".")[0]
+        for name in set(sys.modules) - known:
+            top = name.partition(".")[0]
             places = (root / entry for root in roots for entry in (top, f"{top}.py"))
             if top != "rsvae" and top not in known and any(map(Path.exists, places)):
-                _local_modules.add(module)
+                _local_modules.add(name)
+    return module

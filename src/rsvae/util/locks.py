@@ -1,4 +1,4 @@
-"""One writer at a time, also across the nodes of a cluster whose file system has no `flock`."""
+"""A lock that also works between the nodes of a cluster whose file system has no `flock`."""
 
 from pathlib import Path
 
@@ -8,10 +8,10 @@ LEASE_SECONDS = 30
 
 
 def lease(path: Path, *, wait: bool = False) -> filelock.SoftFileLease:
-    """A file that its holder keeps renewing. One that is left unrenewed is taken over.
+    """Return a lock file that its holder keeps renewing, and that expires otherwise.
 
-    So a killed holder costs nothing on its own machine, and one lease's length on another.
-    Without `wait`, a live holder is a `filelock.Timeout` after that long.
+    A killed holder blocks its own machine for no time, and other machines for LEASE_SECONDS.
+    Without `wait`, acquiring a lock whose holder is alive raises `filelock.Timeout`.
     """
     timeout = -1 if wait else 1.2 * LEASE_SECONDS
     return filelock.SoftFileLease(path, lease_duration=LEASE_SECONDS, timeout=timeout)

@@ -1,0 +1,222 @@
+"""The functions that the rules in workflow/rules call. They translate the plan for Snakemake."""
+
+import atexit
+import json
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from snakemake.cli import get_argument_parser
+from snakemake.io import ancient
+
+from rsvae.config import schema
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import PAPER, STATE
+from rsvae.pipeline import reference, status
+from rsvae.pipeline.plan import Plan, Planner
+from rsvae.pipeline.resources import Resources
+from rsvae.report import catalogue, paper_inputs
+from rsvae.util import snapshots
+from rsvae.util.errors import InputError
+from rsvae.util.gpus import has_nvidia_driver
+
+Wildcards = Any
+InputFunction = Callable[[Wildcards], Any]
+KEY = r"[0-9a-f]{16}(?:-\d+)?"
+
+
+def start(workflow: Any) -> "Rules | Experiment":
+    """Read the config, take a snapshot and plan. For `experiment: reference`, return its runs."""
+    if not workflow.is_main_process:
+        saved = snapshots.resume()
+        return Rules(workflow, saved) if isinstance(saved, Plan) else saved
+    given = workflow.config_settings
+    # Snakemake passes these options on only after it has read the rules.
+    options, _ = get_argument_parser().parse_known_args()
+    try:
+        # Snakemake's own reading drops a repeated key, and turns a name like 2027_01 into a number.
+        config = schema.load(*given.configfiles, base=Path("config.yaml"), texts=given.config_args)
+        snapshot = snapshots.take(STATE / "snapshots", PAPER)
+        if config.is_published:
+            snapshots.save(snapshot, published := reference.experiment(config))
+            return published
+        planner = Planner(config, snapshot, options.forcerun or ())
+    except InputError as error:
+        sys.exit(f"error in the config: {error}")
+    snapshots.save(snapshot, planner.plan)
+    draws_graph = any((options.dag, options.rulegraph, options.filegraph, options.d3dag))
+    return Rules(workflow, planner.plan, planner, draws_graph)
+
+
+def shell_prefix(*, conda: bool, fork_server: bool = False) -> str:
+    """Return the shell code that makes `rsvae` run the snapshot's copy of the package."""
+    package = Path(os.environ[snapshots.VARIABLE], snapshots.PACKAGE.name)
+    command = ["python" if conda else sys.executable, "-P", str(package / "__main__.py")]
+    # On other systems, libraries do not survive a fork.
+    if fork_server and not conda and sys.platform == "linux":
+        from rsvae.accel import fork_server as server
+
+        command = server.start(package)
+    text = f'set -euo pipefail; rsvae() {{ {shlex.join(command)} "$@"; }}; '
+    return text.replace("{", "{{").replace("}", "}}")  # Snakemake formats the prefix.
+
+
+def refusals(experiment: Experiment, targets: set[str]) -> dict[str, InputFunction]:
+    """Return an input function that says what is missing, for each target that cannot be made."""
+
+    def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
+        return lambda wildcards: sys.exit(message)
+
+    entries = {Path(file).stem: entry for file, entry in catalogue.ARTIFACTS.items()}
+    return {
+        name: refusal(f"error: {name} needs {entry.requirement_in(experiment)}")
+        for name, entry in entries.items()
+        if name not in targets
+    }
+
+
+class Rules:
+    """Only Snakemake's main process has a planner. Its cluster jobs have just the plan."""
+
+    def __init__(
+        self, workflow: Any, plan: Plan, planner: Planner | None = None, draws_graph: bool = False
+    ) -> None:
+        self.workflow, self.plan, self.planner = workflow, plan, planner
+        self.experiment, self.config, self.paths = (
+            plan.experiment,
+            plan.config,
+            plan.experiment.paths,
+        )
+        self.draws_graph = draws_graph
+        self.resources = Resources(plan)
+        options = ((name, report.options) for name, report in plan.reports.items())
+        self.artifacts = {name: own["artifact"] for name, own in options if "artifact" in own}
+        self.announcement = planner and status.Announcement(planner.jobs, workflow)
+        if self.announcement:
+            atexit.register(self.announce)  # A dry run does not call `onstart`.
+
+    def announce(self) -> None:
+        if self.announcement:
+            self.announcement.make()
+
+    def unfinished(self, rule: str) -> str:
+        """Return a regular expression for the keys that this rule has yet to make.
+
+        No rule matches a finished version, so Snakemake can neither remake nor delete it. A graph
+        shows finished jobs too.
+        """
+        jobs = [job for job in self.plan.jobs.values() if job.rule == rule]
+        keys = [job.folder.name for job in jobs if job in self.plan.pending]
+        if len(keys) == len(jobs) or self.draws_graph:
+            return KEY
+        return "|".join(keys) or "none"
+
+    def output_of(self, rule: str, name: str) -> InputFunction:
+        """Return an input function for the file `name`, from the job of `rule` that a job needs."""
+
+        def path(wildcards: Wildcards) -> list[str] | str:
+            inputs = self._job(wildcards).inputs.values()
+            found = (i.path for i in inputs if i.job.rule == rule and i.job.names[i.role] == name)
+            return str(next(found, "")) or []
+
+        return path
+
+    def feature_weights(self, wildcards: Wildcards) -> str:
+        """Return the output of `classifier`, `inception_weights` or `dinov2_weights`."""
+        return str(self._job(wildcards).inputs["weights"].path)
+
+    def settings(self, wildcards: Wildcards) -> str:
+        """Return the job's settings as JSON."""
+        job = self._job(wildcards)
+        if job in self.plan.pending and job.folder.exists():  # A killed job left files behind.
+            self._force([path for path in job.files().values() if path.exists()])
+        if self.announcement:
+            self.announcement.add(job)
+        return json.dumps(job.settings)
+
+    def prerequisites(self, wildcards: Wildcards) -> list[str]:
+        """Return what must come before a job, although the job does not read it."""
+        job, paths = self._job(wildcards), []
+        on_a_cluster = not self.planner or self.workflow.non_local_exec
+        if job.options.get("device", "cpu") != "cpu" and (on_a_cluster or has_nvidia_driver()):
+            paths.append(f"{self.paths.root}/logs/check.passed")
+        if job.run and (train := self.plan.stored[str(self.paths.record(job.run))].job):
+            if train in self.plan.not_in_use:  # Restoring a run removes other versions' scores.
+                paths.append(str(self.paths.experiment()))
+            if train not in self.plan.pending and on_a_cluster:
+                paths.append(f"{self.paths.root}/logs/submission/{job.run}.started")
+        return paths
+
+    def stored(self, path: str | Path) -> str:
+        """Return the stored version of a result, given its documented path."""
+        output = self.plan.stored.get(str(path))
+        return str(output.path if output else path)
+
+    def version_of(self, wildcards: Wildcards) -> list[str]:
+        """Return the inputs of the job that stands for a result's documented path."""
+        path = f"{self.paths.root}/{wildcards.result}"
+        if (output := self.plan.stored.get(path)) is None:
+            return [str(self.paths.store("not a result of this experiment"))]
+        is_outdated = output.job in self.plan.pending or output.job in self.plan.not_in_use
+        return self._inputs([str(output.path)], [path], is_outdated) + self.description(wildcards)
+
+    def results_for(self, name: str) -> InputFunction:
+        """Return an input function for the results that a figure, a table or the paper reads."""
+
+        def paths(wildcards: Wildcards) -> list[str]:
+            report = self.plan.reports[name]
+            inputs = [*map(self.stored, report.needs)]
+            return self._inputs(inputs, [*report.outputs.values()], self._is_outdated(name))
+
+        return paths
+
+    def description(self, wildcards: Wildcards) -> list[str]:
+        """Return experiment.json, whose job also puts finished versions in use."""
+        if self.announcement:
+            self.announcement.is_due = True
+        return self._inputs([str(self.paths.experiment())], [], self._is_outdated("experiment"))
+
+    def from_users_rules(self, wildcards: Wildcards) -> list[str]:
+        """Return the files that the paper takes from the user's own rules.
+
+        This also checks the paper, so a mistake in it stops only the targets that need it.
+        """
+
+        def has_rule(path: Path) -> bool:
+            return any(rule.is_producer(str(path)) for rule in self.workflow.rules)
+
+        try:
+            paper_inputs.check(self.experiment, PAPER, has_rule)
+        except InputError as error:
+            sys.exit(f"error: {error}")
+        return [*map(str, paper_inputs.from_rules(self.experiment, PAPER))]
+
+    def outputs_of(self, *rules: str) -> list[str]:
+        jobs = (job for job in self.plan.jobs.values() if job.rule in rules)
+        return [str(path) for job in jobs for path in job.files().values()]
+
+    def _job(self, wildcards: Wildcards) -> Any:
+        if wildcards.key not in self.plan.jobs:
+            sys.exit(f"error: no job of this experiment has the key {wildcards.key}")
+        return self.plan.jobs[wildcards.key]
+
+    def _is_outdated(self, name: str) -> bool:
+        return bool(self.planner and self.planner.is_outdated(self.plan.reports[name]))
+
+    def _inputs(self, inputs: list[str], outputs: list[Any], is_outdated: bool) -> list[str]:
+        """Return the inputs of a job whose outputs have no key in their path.
+
+        File times and Snakemake's records do not survive a copy, so they must play no part.
+        """
+        if not is_outdated:
+            return [*map(ancient, inputs)]
+        self._force(outputs)
+        return inputs
+
+    def _force(self, outputs: list[Path] | list[str]) -> None:
+        """Do what `--forcerun` does for these files, without making them targets."""
+        if self.planner:
+            self.workflow.dag.forcefiles.update(map(str, outputs))

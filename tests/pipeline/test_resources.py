@@ -1,0 +1,32 @@
+"""What a run's submission requests from a cluster."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from rsvae.config import schema
+from rsvae.config.experiment import Experiment
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.plan import Plan
+from rsvae.pipeline.resources import Resources
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("attempt", [1, 4])
+def test_three_samplers_and_50000_samples_fit_in_a_day(tmp_path, monkeypatch, device, attempt):
+    monkeypatch.chdir(tmp_path)
+    changes = [
+        "datasets=cifar10",
+        "models=rs_sharp",
+        "seeds=0",
+        "samples=50000",
+        f"device={device}",
+    ]
+    changes += ["samplers=[prior, gmm, reconstruction]", "features=[inception, dinov2]"]
+    plan = Plan(Jobs(Experiment.of(schema.load(texts=changes))), tmp_path)
+    needs, run = Resources(plan), SimpleNamespace(dataset="cifar10", model="rs_sharp")
+    keys = [key for key, job in plan.jobs.items() if job.run and job.rule != "train"]
+    others = [needs.minutes(SimpleNamespace(key=key), attempt) for key in keys]
+    assert len(others) == 19
+    assert min(others) >= 1
+    assert needs.training_minutes(run, SimpleNamespace(size_mb=185), attempt) + sum(others) <= 1440
