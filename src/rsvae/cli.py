@@ -309,7 +309,7 @@ def _open(
 def _open_for(
     model: "Model", source: str, white: float | None, data_dirs: list[Path] | None, out: Path
 ) -> "Collection":
-    """Open a source at the model's image size, unless writing `out` would replace it."""
+    """Opens a source at the model's image size, unless writing `out` would replace it."""
     path = Path(source.removesuffix(":train").removesuffix(":test")).expanduser()
     if out.exists() and path.exists() and out.samefile(path):
         raise InputError(f"{out} is the source, which would be lost: give --out another name")
@@ -323,7 +323,7 @@ def _encode(model: "Model", images: "Collection") -> "Tensor":
 
 
 def _batches_for(model: "Model", images: "Collection") -> Iterator["Pixels"]:
-    """Yield the images in batches, converting grey to RGB for a colour model."""
+    """Yields the images in batches, converting grey to RGB for a colour model."""
     from rsvae.util.progress import progress
 
     if images.shape[0] > model.shape[0]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rsvae.data.collection import Collection, Indices, Labels, ReadOptions, short_list
+from rsvae.data.collection import Collection, Indices, Labels, ReadOptions, Size, short_list
 from rsvae.data.image_files import fit
 from rsvae.data.pixel_range import FLOATS, SAMPLED_IMAGES, Array, Depth, PixelRange, to_bytes
 from rsvae.data.splits import find_split, part_word, words
@@ -25,7 +25,7 @@ IGNORE_INDEX = -100
 
 
 def open_file(path: Path, options: ReadOptions) -> Collection:
-    """Memory-map an .npy, or read an .npz with one array of images or one for each part."""
+    """Memory-maps an .npy, or reads an .npz with one array of images or one for each part."""
     name, (arrays, pickled) = str(path), _load(path)
     if "" in arrays:
         return open_arrays(name, arrays, {}, options)
@@ -55,13 +55,14 @@ def open_file(path: Path, options: ReadOptions) -> Collection:
 def open_arrays(
     name: str, images: dict[str, Array], labels: dict[str, Array], options: ReadOptions
 ) -> Collection:
-    """Join named arrays of images. `labels` has the same key for each array that has labels."""
+    """Joins named arrays of images. `labels` has the same key for each array that has labels."""
     arrays = [_channels_first(name, array) for array in images.values()]
     if len({array.shape[1:] for array in arrays}) > 1:
         raise InputError(f"{name} has images of different shapes: {[a.shape for a in arrays]}")
     starts = np.cumsum([0, *map(len, arrays)])
     _, stored_channels, height, width = arrays[0].shape
-    channels, size = min(stored_channels, 3), options.size or (height, width)
+    channels = min(stored_channels, 3)
+    size: Size = options.size or (height, width)
     pixel_range = _pixel_range(name, arrays, options.white)
 
     def read(indices: Indices) -> Pixels:
@@ -93,7 +94,7 @@ def open_arrays(
 
 
 def _load(path: Path) -> tuple[dict[str, Array], list[str]]:
-    """Return the file's arrays by name ("" for an .npy), and the names of the pickled ones."""
+    """Returns the file's arrays by name ("" for an .npy), and the names of the pickled ones."""
     try:
         content = np.load(path, mmap_mode="r")
         if isinstance(content, np.ndarray):
@@ -121,7 +122,7 @@ def _load(path: Path) -> tuple[dict[str, Array], list[str]]:
 
 
 def _channels_first(name: str, array: Array) -> Array:
-    """Return a view of shape (n, channels, height, width), or refuse ambiguous axes."""
+    """Returns a view of shape (n, channels, height, width), or refuses ambiguous axes."""
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} holds {array.dtype}, not pixels")
     shape = array.shape
@@ -175,7 +176,7 @@ def _is_label_key(key: str) -> bool:
 
 
 def _find_labels(name: str, arrays: dict[str, Array], images: dict[str, Array]) -> dict[str, str]:
-    """Map the key of each array of images that has labels to the key of those labels."""
+    """Maps the key of each array of images that has labels to the key of those labels."""
     label_keys, found = [key for key in arrays if key not in images and _is_label_key(key)], {}
     for key, pixels in images.items():
         parts = (part_word(key), "") if len(images) == 1 else (part_word(key),)
@@ -194,7 +195,7 @@ def _find_labels(name: str, arrays: dict[str, Array], images: dict[str, Array]) 
 
 
 def _is_one_hot(labels: Array) -> bool:
-    """Return whether each row has at most one 1, and otherwise only 0, −1 or NaN."""
+    """Returns whether each row has at most one 1, and otherwise only 0, −1 or NaN."""
     if labels.ndim != 2 or labels.dtype.kind not in "buif":
         return False
     is_valid = np.isin(labels, (-1, 0, 1)) | np.isnan(labels)
@@ -204,7 +205,7 @@ def _is_one_hot(labels: Array) -> bool:
 def _number_classes(
     images: dict[str, Array], labels: dict[str, Array]
 ) -> tuple[Labels, tuple[str, ...]]:
-    """Return each image's class index, or −1 if it has no label, and the sorted class names."""
+    """Returns each image's class index, or −1 if it has no label, and the sorted class names."""
     has_entry = np.concatenate([np.full(len(x), key in labels) for key, x in images.items()])
     numbers = np.full(len(has_entry), -1, np.int64)
     if not labels:
@@ -223,7 +224,7 @@ def _flat_labels(labels: Array, count: int) -> Array:
 
 
 def _is_class(values: Array) -> Array:
-    """Return False for each distinct label that marks an unlabelled image, such as −1 or NaN."""
+    """Returns False for each distinct label that marks an unlabelled image, such as −1 or NaN."""
     if values.dtype.kind not in "if":
         return ~np.isin([_text(value) for value in values], ["", "-1", "nan"])
     finite = np.isfinite(values)

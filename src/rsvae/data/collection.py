@@ -62,18 +62,18 @@ class Collection:
         return replace(self, indices=indices, parts={}, outside_split=())
 
     def labels(self) -> Labels:
-        """Return each image's label, or −1 if it has none."""
+        """Returns each image's label, or −1 if it has none."""
         return self.source_labels[self.indices]
 
     def batches(self) -> Iterator[Pixels]:
-        """Yield the images in order, about 4 MB at a time."""
+        """Yields the images in order, about 4 MB at a time."""
         size = 1 + BATCH_BYTES // math.prod(self.shape)
         require_image_memory(self.name, size, self.shape)
         for start in range(0, len(self), size):
             yield self.read(self.indices[start : start + size])
 
     def load(self) -> Pixels:
-        """Return all the images as one array."""
+        """Returns all the images as one array."""
         require_image_memory(self.name, len(self), self.shape)
         pixels, done = np.empty((len(self), *self.shape), np.uint8), 0
         with progress(f"reading {self.name}", len(self), transient=True) as report:
@@ -84,7 +84,7 @@ class Collection:
         return pixels
 
     def split(self, seed: int = 0, holdout: int = 0) -> tuple["Collection", "Collection"]:
-        """Return the training and test images: the source's own, or a random sixth for testing.
+        """Returns the training and test images: the source's own, or a random sixth for testing.
 
         Both are shuffled, because folders list their images by class and a score may use only the
         first ones. With `holdout`, that many training images replace the test images.
@@ -108,7 +108,7 @@ class Collection:
         return self._as_part(train, origin), self._as_part(test, origin)
 
     def part(self, name: str) -> "Collection":
-        """Return the "train" or "test" images of the default split, in the source's order."""
+        """Returns the "train" or "test" images of the default split, in the source's order."""
         if self.parts:
             images = self._as_part(self.parts[name], self.split_origin)
         else:
@@ -127,7 +127,7 @@ def require_image_memory(name: str, count: int, shape: Shape) -> None:
 
 
 def announce(images: Collection, test: Collection | None = None, copies: int = 0) -> dict[str, Any]:
-    """Print one line on stderr that says what was read, and return it with its facts.
+    """Prints one line on stderr that says what was read, and returns it with its facts.
 
     For a split, `copies` is the number of `test` images that are also among the training `images`.
     """
@@ -164,7 +164,7 @@ def announce(images: Collection, test: Collection | None = None, copies: int = 0
 
 
 def short_list(names: Sequence[str], limit: int = 10) -> str:
-    """Join names for a message, as in "a, b and 7 more"."""
+    """Joins names for a message, as in "a, b and 7 more"."""
     shown = ", ".join(map(_printable, names[:limit]))
     return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown
 
@@ -174,5 +174,5 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def _printable(name: str) -> str:
-    """Replace the line breaks and undecodable bytes that a file name can hold."""
+    """Replaces the line breaks and undecodable bytes that a file name can hold."""
     return " ".join(os.fsencode(name).decode(errors="replace").splitlines())

@@ -67,7 +67,7 @@ CIFAR_BATCHES = [
 
 
 def open_dataset(name: str, options: ReadOptions, data_dirs: Sequence[Path]) -> Collection:
-    """Open a dataset's training images. Its test images are available through `part`."""
+    """Opens a dataset's training images. Its test images are available through `part`."""
     if name == "cifar10":
         arrays = _join_cifar(_unpacked_cifar(data_dirs) or _packed_cifar(data_dirs))
     else:
@@ -90,7 +90,7 @@ def _read_idx(path: Path) -> Array:
 
 
 def _unpacked_cifar(data_dirs: Sequence[Path]) -> dict[str, Any]:
-    """Return all the batches, or none. Pickles can run code, so each checksum is verified first."""
+    """Returns all the batches, or none. Pickles can run code, so each is verified first."""
     batches = {}
     for download in CIFAR_BATCHES:
         verified = find(download, data_dirs)

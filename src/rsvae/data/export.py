@@ -21,7 +21,7 @@ SHEET_SUFFIXES = {
 
 
 def sheet(images: Pixels, columns: int | None = None) -> Image.Image:
-    """Return the images as one grid, with white lines between them."""
+    """Returns the images as one grid, with white lines between them."""
     count, channels, height, width = images.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
@@ -32,12 +32,12 @@ def sheet(images: Pixels, columns: int | None = None) -> Image.Image:
 
 
 def paired(originals: Pixels, reconstructions: Pixels) -> Pixels:
-    """Interleave the images, so that each original is followed by its reconstruction."""
+    """Interleaves the images, so that each original is followed by its reconstruction."""
     return np.stack([originals, reconstructions], axis=1).reshape(-1, *originals.shape[1:])
 
 
 def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None = None) -> None:
-    """Write `count` images to `out`: an image file for a sheet, an .npy, or a new folder."""
+    """Writes `count` images to `out`: an image file for a sheet, an .npy, or a new folder."""
     if out.suffix.lower() in SHEET_SUFFIXES:
         if count > MAX_PER_SHEET:
             raise InputError(
@@ -62,7 +62,7 @@ def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None =
 
 
 def _peek(batches: Iterable[Pixels]) -> tuple[int, Iterator[Pixels]]:
-    """Return the size of one image in bytes, and an iterator over all the batches."""
+    """Returns the size of one image in bytes, and an iterator over all the batches."""
     rest = iter(batches)
     first = next(rest)
     return first[0].nbytes, itertools.chain([first], rest)

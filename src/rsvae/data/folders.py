@@ -47,7 +47,7 @@ class Listing(NamedTuple):
 
 
 def open_folder(root: Path, name: str, options: ReadOptions, owner: object = None) -> Collection:
-    """Open the images below `root`. The collection keeps `owner`, a temporary folder, alive."""
+    """Opens the images below `root`. The collection keeps `owner`, a temporary folder, alive."""
     listing, split = inspect_folder(root, name, to_split=options.to_split)
     folders = {path: _folder_of(path) for path in listing.images}
     class_of = folder_classes(set(folders.values()), split)
@@ -88,7 +88,7 @@ def open_folder(root: Path, name: str, options: ReadOptions, owner: object = Non
 
 
 def inspect_folder(root: Path, name: str, *, to_split: bool) -> tuple[Listing, FolderSplit | None]:
-    """List a folder and find its split, without opening any file."""
+    """Lists a folder and finds its split, without opening any file."""
     listing = list_folder(root, name)
     if not listing.images:
         others = f", only {short_list(listing.other_files, 3)}" if listing.other_files else ""
@@ -102,7 +102,7 @@ def inspect_folder(root: Path, name: str, *, to_split: bool) -> tuple[Listing, F
 
 
 def list_folder(root: Path, name: str) -> Listing:
-    """List the files below `root`, following links, in the same order on every system."""
+    """Lists the files below `root`, following links, in the same order on every system."""
     listing, seen, top = Listing([], [], []), set(), root.resolve()
     # Links go to the back of the queue, so a folder is listed under its own name, not a link's.
     queue = deque([("", top)])
@@ -158,7 +158,7 @@ def _folder_of(path: str) -> Folder:
 
 
 def _describe_outside(paths: list[str], split: FolderSplit) -> str:
-    """Name the folders, and then the single files, that are beside the split's folders."""
+    """Names the folders, and then the single files, that are beside the split's folders."""
     places = set()
     for path in paths:
         folder = _folder_of(path)[: split.depth + 1]
@@ -172,7 +172,7 @@ def _mention(noun: str, paths: list[str]) -> list[str]:
 
 
 def open_archive(archive: Path, options: ReadOptions) -> Collection:
-    """Unpack an archive to a temporary folder, because a compressed tar has no random access."""
+    """Unpacks an archive to a temporary folder, because a compressed tar has no random access."""
     folder = tempfile.TemporaryDirectory(prefix="rsvae-")
     try:
         _unpack(archive, Path(folder.name))
@@ -199,7 +199,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _require_space(archive: Path, sizes: Iterable[int], folder: Path) -> None:
-    """Check the running total after each size, because seeking to a tar's next member is slow."""
+    """Checks the running total after each size, because seeking to a tar's next member is slow."""
     allowed = max(ALWAYS_ALLOWED_BYTES, MAX_COMPRESSION * archive.stat().st_size)
     name, total = f"unpacking {archive}", 0
     for size in sizes:

@@ -69,7 +69,7 @@ class ImageFiles:
         return pixels
 
     def _scan(self, file: int) -> None:
-        """Add each page of a TIFF but its previews and masks, or any other file's first frame."""
+        """Adds each page of a TIFF but its previews and masks, or any other file's first frame."""
         with self._open(file) as image:
             pages, has_more = [0], getattr(image, "is_animated", False)
             if isinstance(image, TiffImageFile):
@@ -138,20 +138,20 @@ class Frame:
         self.channels = 1 if self._is_grey() else 3
 
     def size(self) -> Size:
-        """Return the (height, width) after EXIF rotation."""
+        """Returns the (height, width) after EXIF rotation."""
         image = self.image
         # For a TIFF, Pillow already reports the rotated size.
         is_sideways = not self.tags and image.getexif().get(Tag.Orientation) in SIDEWAYS
         return image.size if is_sideways else (image.height, image.width)
 
     def values(self) -> Array:
-        """Return the stored values, without the alpha channel."""
+        """Returns the stored values, without the alpha channel."""
         if self.is_deep:
             return np.asarray(self.image)
         return np.asarray(self.image.convert("RGBA"))[..., :3]
 
     def pixels(self, size: Size, white: float) -> Pixels:
-        """Return the image as uint8 (C, H, W): upright, on a white background, and of `size`."""
+        """Returns the image as uint8 (C, H, W): upright, on a white background, and of `size`."""
         ImageOps.exif_transpose(self.image, in_place=True)
         return fit(self._to_8_bits(white), self.channels, size)
 
@@ -195,7 +195,7 @@ class Frame:
 
 
 def fit(image: Image.Image, channels: int, size: Size) -> Pixels:
-    """Put an image on white, resize it to cover `size`, crop it, and return it as (C, H, W)."""
+    """Puts an image on white, resizes it to cover `size`, crops it, and returns it as (C, H, W)."""
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(background, image.convert("RGBA"))
@@ -215,7 +215,7 @@ def readable_suffixes() -> frozenset[str]:
 
 @cache
 def _readable_formats() -> tuple[str, ...]:
-    """Return Pillow's image formats. It tries them in order, so JPEG and PNG come first."""
+    """Returns Pillow's image formats. It tries them in order, so JPEG and PNG come first."""
     Image.init()
     formats = [name for name in Image.ID if name not in NON_IMAGE_FORMATS]
     return tuple(sorted(formats, key=lambda name: name not in ("JPEG", "PNG")))

@@ -42,14 +42,14 @@ class PixelRange:
         self.medians: dict[Depth, list[float]] = defaultdict(list)
 
     def is_undecided(self, depth: Depth) -> bool:
-        """Return whether white is still unknown: none was given, and all so far was dark."""
+        """Returns whether white is still unknown: none was given, and all so far was dark."""
         return self.given_white is None and self.brightest.get(depth, 0) <= DARK * depth.white
 
     def update(self, depth: Depth, values: Array) -> None:
         self.brightest[depth] = max(self.brightest.get(depth, 0), float(values.max()))
 
     def sample(self, depth: Depth, image: Array) -> None:
-        """Record the peak and the median of one image's positive values, for `check`."""
+        """Records the peak and the median of one image's positive values, for `check`."""
         if len(positive := np.sort(image[image > 0])):
             # The fourth brightest value, so that a hot pixel's three channels do not count.
             self.peaks[depth].append(float(positive[-4:][0]))
@@ -66,7 +66,7 @@ class PixelRange:
         return 1 if self.brightest.get(depth) == 1 else depth.white
 
     def check(self) -> None:
-        """Refuse a set that would be nearly black in 8 bits. A dark 8-bit set loses nothing."""
+        """Refuses a set that would be nearly black in 8 bits. A dark 8-bit set loses nothing."""
         for depth in filter(self.is_undecided, self.brightest):
             if depth.truncated:
                 raise self._truncation_error()
@@ -94,7 +94,7 @@ class PixelRange:
 
 
 def to_bytes(name: str, values: Array, white: float) -> Pixels:
-    """Scale values from 0..white to 0..255, and refuse any that rounds to outside that range."""
+    """Scales values from 0..white to 0..255, and refuses any that rounds to outside that range."""
     if values.dtype == np.uint8 and white == 255:
         return values
     precision = np.float32 if values.dtype.kind == "f" else np.float64

@@ -27,7 +27,7 @@ class LoadedSplit:
     """The line that says what was read, and its facts."""
 
     def hashes(self) -> dict[str, str]:
-        """Return the SHA-256 of both sets of images, and that of both sets of labels."""
+        """Returns the SHA-256 of both sets of images, and that of both sets of labels."""
         return {
             "data_sha256": pixels.sha256(self.train, self.test),
             "labels_sha256": pixels.sha256(self.train_labels, self.test_labels),
@@ -43,7 +43,7 @@ def load_split(
     holdout: int = 0,
     data_dirs: Sequence[Path] = (),
 ) -> LoadedSplit:
-    """Load the shuffled training and test images, and print a line that says what was read.
+    """Loads the shuffled training and test images, and prints a line that says what was read.
 
     `split_seed` and `holdout` go to `Collection.split`, and the other arguments to `open_images`.
     """
@@ -75,7 +75,7 @@ def prepare(
     summary: Path,
     **source: Any,
 ) -> None:
-    """Write the four .npy files and the JSON summary. `source` holds `load_split`'s arguments."""
+    """Writes the four .npy files and the JSON summary. `source` holds `load_split`'s arguments."""
     split = load_split(**source)
     require_disk(source["source"], split.train.nbytes + split.test.nbytes, images.parent)
     for path, array in (
@@ -99,7 +99,7 @@ def prepare(
 
 
 def random_image_error(images: Collection) -> float:
-    """Return the mean squared distance between two random images: twice the total variance."""
+    """Returns the mean squared distance between two random images: twice the total variance."""
     total, squares = np.zeros(images.shape), 0.0
     for batch in images.batches():
         total += batch.sum(0)
@@ -108,6 +108,6 @@ def random_image_error(images: Collection) -> float:
 
 
 def _count_copies(train: Pixels, test: Pixels) -> int:
-    """Return how many test images are identical to a training image."""
+    """Returns how many test images are identical to a training image."""
     trained_on = {hashlib.sha256(image.data).digest() for image in train}
     return sum(hashlib.sha256(image.data).digest() in trained_on for image in test)

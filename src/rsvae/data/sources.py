@@ -25,7 +25,7 @@ def load_images(
     white: float | None = None,
     data_dirs: Sequence[Path] = DATA_DIRS,
 ) -> "Tensor":
-    """Return the images of a source, as a uint8 tensor (n, channels, height, width).
+    """Returns the images of a source, as a uint8 tensor (n, channels, height, width).
 
     Args:
         source: `mnist`, `fashion_mnist` or `cifar10` (its training images), a folder or archive
@@ -41,7 +41,7 @@ def load_images(
 
 
 def load_labels(source: str | Path, *, data_dirs: Sequence[Path] = DATA_DIRS) -> "Tensor":
-    """Return the label of each image of `load_images(source)`, as an int64 tensor (n,).
+    """Returns the label of each image of `load_images(source)`, as an int64 tensor (n,).
 
     The classes are numbered from 0 in sorted order, the same way in each part of the source.
     An unlabelled image has −1.
@@ -71,7 +71,7 @@ def open_images(
     to_load: bool = False,
     to_split: bool = False,
 ) -> Collection:
-    """Open a source without loading it. The result has `shape`, `batches()` and `load()`.
+    """Opens a source without loading it. The result has `shape`, `batches()` and `load()`.
 
     Args:
         source: As in `load_images`.
@@ -97,7 +97,7 @@ def open_images(
 
 
 def source_files(path: Path) -> list[str]:
-    """Return the relative paths of a folder's image files, or [""] for a single file.
+    """Returns the relative paths of a folder's image files, or [""] for a single file.
 
     Raises the errors of `open_images` that need no file to be opened.
     """
@@ -109,7 +109,7 @@ def source_files(path: Path) -> list[str]:
 
 
 def locate(source: str | Path) -> Path | None:
-    """Return the path of a local source, which must exist, or None for a built-in dataset."""
+    """Returns the path of a local source, which must exist, or None for a built-in dataset."""
     path = Path(source).expanduser()
     if source in DATASETS:
         if path.is_dir() and folders.list_folder(path, str(path)).images:

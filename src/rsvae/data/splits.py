@@ -18,17 +18,17 @@ Folder = tuple[str, ...]
 
 
 def words(name: str) -> list[str]:
-    """Split a name into words: `TrainSet`, `train_set` and `TRAIN-SET2` all give train and set."""
+    """Splits a name into words: `TrainSet`, `train_set` and `TRAIN-SET2` all give train and set."""
     return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def part_word(name: str) -> str:
-    """Return the name's first word that means train or test, or "" if it has none."""
+    """Returns the name's first word that means train or test, or "" if it has none."""
     return next((word for word in words(name) if word in TRAIN_WORDS + TEST_WORDS), "")
 
 
 def find_split(source: str, names: Collection[str]) -> tuple[str, str] | None:
-    """Return the names of the training and the test images, or None if the names are classes.
+    """Returns the names of the training and the test images, or None if the names are classes.
 
     A split is a pair of names that differ only in saying train or test, unlike `bullet_train` and
     `test_tube`. If there is no such pair, most of the names must have one of those words.
@@ -59,7 +59,7 @@ def find_split(source: str, names: Collection[str]) -> tuple[str, str] | None:
 
 
 def _by_remainder(names: Collection[str], spellings: tuple[str, ...]) -> dict[str, str]:
-    """Return the names that contain a spelling, keyed by their remaining letters and digits."""
+    """Returns the names that contain a spelling, keyed by their remaining letters and digits."""
     found: dict[str, str] = {}
     for spelling in spellings:
         for name in sorted(names):
@@ -81,12 +81,12 @@ class FolderSplit:
     test: str
 
     def part_of(self, folder: Folder) -> str:
-        """Return "train" or "test" for a folder in that part, and "" for any other."""
+        """Returns "train" or "test" for a folder in that part, and "" for any other."""
         return {self.train: "train", self.test: "test"}.get(_component(folder, self.depth), "")
 
 
 def find_folder_split(source: str, folders: Collection[Folder]) -> FolderSplit | None:
-    """Return the split nearest the top. It may be inside a wrapper folder, or inside each class."""
+    """Returns the split nearest the top. It may be in a wrapper folder, or in each class."""
     children: dict[Folder, set[str]] = defaultdict(set)
     for folder in folders:
         for depth in range(len(folder) + 1):
@@ -98,7 +98,7 @@ def find_folder_split(source: str, folders: Collection[Folder]) -> FolderSplit |
 
 
 def folder_classes(folders: Collection[Folder], split: FolderSplit | None) -> dict[Folder, str]:
-    """Return the class of each folder that has one."""
+    """Returns the class of each folder that has one."""
     if split is None:
         return _first_difference({folder: folder for folder in folders})
     paths = {folder: folder[: split.depth] + folder[split.depth + 1 :] for folder in folders}
@@ -114,7 +114,7 @@ def folder_classes(folders: Collection[Folder], split: FolderSplit | None) -> di
 
 
 def _first_difference(paths: dict[Folder, Folder]) -> dict[Folder, str]:
-    """Return each path's first component after the prefix that all the paths share."""
+    """Returns each path's first component after the prefix that all the paths share."""
     levels = zip(*paths.values(), strict=False)
     depth = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     return {folder: path[depth] for folder, path in paths.items() if len(path) > depth}

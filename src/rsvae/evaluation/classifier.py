@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.models.linear import Linear
+from rsvae.accel.layers import Linear
 from rsvae.util import files, runtime
 from rsvae.util.errors import InputError
 
@@ -42,13 +42,13 @@ class Classifier(nn.Module):
 def write_classifier(
     *, images: Path, labels: Path, weights: Path, record: Path, device: str
 ) -> None:
-    """Train on the .npy files `images` and `labels`, and write `weights` and `record`."""
+    """Trains on the .npy files `images` and `labels`, and writes `weights` and `record`."""
     pixels, classes = (torch.from_numpy(np.load(path)) for path in (images, labels))
     files.write_json(record, train(pixels, classes, weights, runtime.prepare(device)))
 
 
 def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> dict[str, object]:
-    """Train the classifier, save it to `out`, and return its task and its training accuracy.
+    """Trains the classifier, saves it to `out`, and returns its task and its training accuracy.
 
     It learns the labels if at least half of the images have one (−1 is none) and there are two
     classes or more. Otherwise it learns to predict rotations (Gidaris et al., 2018).

@@ -43,7 +43,7 @@ class Statistics(NamedTuple):
     """`images`, `size` and `features`, if rsvae wrote the file."""
 
     def points(self) -> Tensor:
-        """Return points with exactly this mean and covariance, and so with the same FID."""
+        """Returns points with exactly this mean and covariance, and so with the same FID."""
         variances, directions = torch.linalg.eigh(self.sigma)
         if variances[0] < -1e-4 * variances[-1].abs():
             raise InputError(f"{self.name}: sigma is not a covariance (negative eigenvalue)")
@@ -52,7 +52,7 @@ class Statistics(NamedTuple):
 
 
 def read_statistics(source: str) -> Statistics | None:
-    """Read an .npz that has `mu` and `sigma`. Returns None for any other source."""
+    """Reads an .npz that has `mu` and `sigma`. Returns None for any other source."""
     path = Path(source).expanduser()
     if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
         return None
@@ -73,7 +73,7 @@ def read_statistics(source: str) -> Statistics | None:
 
 
 def _save_statistics(features: Tensor, metadata: dict[str, Any], path: Path) -> None:
-    """Write pytorch-fid's file, with our metadata in an array that pytorch-fid ignores."""
+    """Writes pytorch-fid's file, with our metadata in an array that pytorch-fid ignores."""
     mu, sigma = features.double().mean(0).numpy(), features.double().T.cov().numpy()
     with files.replacing(path) as partial:
         np.savez(partial, mu=mu, sigma=sigma, rsvae=json.dumps(metadata))
@@ -98,7 +98,7 @@ class Network:
         return self.extractor(images.batches(), len(images), images.name)
 
     def cached_features(self, images: Collection) -> Features:
-        """Return the features through a cache that is keyed by the pixels, network and code."""
+        """Returns the features through a cache that is keyed by the pixels, network and code."""
         code = hash_code(Extractor.__module__, EXTRACTORS[self.name].code)
         settings = [images.shape, self.extractor.origin, self.device.type, code]
         key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
@@ -123,7 +123,7 @@ ScoredSet = Collection | Statistics
 def compare(
     sets: Sequence[ScoredSet], network: Network, stats: Path | None, *, cache: bool
 ) -> list[dict[str, Any]]:
-    """Score each set against the first, the real one, whose statistics are saved to `stats`."""
+    """Scores each set against the first, the real one, whose statistics are saved to `stats`."""
     if stats:
         _check_stats_path(stats, sets)
     _check_sets(sets, network)
@@ -176,7 +176,7 @@ def _size(scored: ScoredSet) -> str | None:
 
 
 def _check_stats_path(path: Path, sets: Sequence[ScoredSet]) -> None:
-    """Refuse a --save-stats that would replace anything but earlier statistics."""
+    """Refuses a --save-stats that would replace anything but earlier statistics."""
     if isinstance(sets[0], Statistics):
         raise InputError(f"--save-stats needs images, and {sets[0].name} holds statistics already")
     if path.suffix != ".npz":
@@ -195,7 +195,7 @@ def _check_stats_path(path: Path, sets: Sequence[ScoredSet]) -> None:
 
 
 def _check_sets(sets: Sequence[ScoredSet], network: Network) -> None:
-    """Refuse sets that cannot be compared, before any features are computed."""
+    """Refuses sets that cannot be compared, before any features are computed."""
     for x in sets:
         if isinstance(x, Collection) and len(x) < MIN_IMAGES:
             raise InputError(f"{x.name} has {len(x)} of the {MIN_IMAGES} images that a score needs")

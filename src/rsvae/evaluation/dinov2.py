@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rsvae.models.linear import Linear
+from rsvae.accel.layers import use_fast_linear
 from rsvae.util.errors import InputError
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -26,12 +26,7 @@ class Dinov2(nn.Module):
         self.network, loading = loaded
         if loading["missing_keys"]:  # transformers would fill them with random numbers.
             raise InputError(f"{folder} does not hold a DINOv2 model")
-        for parent in list(self.network.modules()):
-            for name, child in parent.named_children():
-                if isinstance(child, nn.Linear):
-                    faster = Linear(child.in_features, child.out_features, device="meta")
-                    faster.weight, faster.bias = child.weight, child.bias
-                    setattr(parent, name, faster)
+        use_fast_linear(self.network)
         self.mean = nn.Buffer(torch.tensor(IMAGENET_MEAN).view(3, 1, 1))
         self.std = nn.Buffer(torch.tensor(IMAGENET_STD).view(3, 1, 1))
 

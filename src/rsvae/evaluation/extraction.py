@@ -55,7 +55,7 @@ class Extractor:
 
     @torch.no_grad()
     def __call__(self, batches: Iterable[Pixels], count: int, name: str = "images") -> Features:
-        """Return the features of `count` uint8 images. `name` labels the progress bar."""
+        """Returns the features of `count` uint8 images. `name` labels the progress bar."""
         in_bfloat16 = self.origin["precision"] == "bfloat16"
         values, done = torch.empty(0), 0
         with (
@@ -83,7 +83,7 @@ def write_features(
     precision: str,
     device: str,
 ) -> None:
-    """Write the features of the first `count` images of the .npy `images` to `features`."""
+    """Writes the features of the first `count` images of the .npy `images` to `features`."""
     extract = Extractor(extractor, weights, runtime.prepare(device), precision)
     first = np.load(images, mmap_mode="r")[:count]
     starts = range(0, len(first), READ_BATCH)

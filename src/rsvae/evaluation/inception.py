@@ -45,7 +45,7 @@ class Inception(nn.Module):
 
 
 def untrained() -> nn.Module:
-    """Return the network without its weights, which pytorch-fid's constructor would download."""
+    """Returns the network without its weights, which pytorch-fid's constructor would download."""
     network: nn.Module = torchvision.models.Inception3(1008, aux_logits=False, init_weights=False)
     network.Mixed_5b = blocks.FIDInceptionA(192, pool_features=32)
     network.Mixed_5c = blocks.FIDInceptionA(256, pool_features=64)
@@ -58,7 +58,7 @@ def untrained() -> nn.Module:
 
 
 def _hash_tensors(network: nn.Module) -> str:
-    """Return the SHA-256 of the names and float32 values of the tensors that FID uses."""
+    """Returns the SHA-256 of the names and float32 values of the tensors that FID uses."""
     digest = hashlib.sha256()
     for name, tensor in sorted(network.state_dict().items()):
         if not name.startswith("fc.") and not name.endswith(".num_batches_tracked"):

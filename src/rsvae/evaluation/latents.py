@@ -51,7 +51,7 @@ def write_latents(
     seed: int,
     network: str,
 ) -> None:
-    """Write `sheets`, `codes`, `training_codes` and `probe` for the model in `weights`.
+    """Writes `sheets`, `codes`, `training_codes` and `probe` for the model in `weights`.
 
     `training_codes` holds enough latents for `count` reconstructions. A GAN has no encoder, so
     its `sheets` holds only samples and the other three files are empty.
@@ -82,14 +82,14 @@ def write_latents(
 def save_training_latents(
     model: Model, run: Path, images: Pixels, out: Path, at_least: int = 0
 ) -> None:
-    """Save the training images' latents, so that `rsvae sample` does not need the images."""
+    """Saves the training images' latents, so that `rsvae sample` does not need the images."""
     latents = samplers.encode_training_images(model, images, at_least)
     with files.replacing(out) as partial:
         np.savez(partial, codes=latents.numpy(), weights_sha256=files.sha256(run / WEIGHTS))
 
 
 def load_training_latents(run: Path) -> Tensor:
-    """Return a run's saved latents, unless it has been trained further since they were saved."""
+    """Returns a run's saved latents, unless it has been trained further since they were saved."""
     if (run / TRAINING_CODES).exists():
         with np.load(run / TRAINING_CODES) as saved:
             if saved["weights_sha256"] == files.sha256(run / WEIGHTS):
@@ -98,12 +98,12 @@ def load_training_latents(run: Path) -> Tensor:
 
 
 def reconstructions(model: Model, images: Pixels) -> Pixels:
-    """Return the reconstructions of uint8 images, as uint8."""
+    """Returns the reconstructions of uint8 images, as uint8."""
     return to_bytes(model.reconstruct(torch.from_numpy(images))).cpu().numpy()
 
 
 def linear_probe(train: Encoded, test: Encoded) -> dict[str, float]:
-    """Return the test accuracy of logistic regression on standardised latents, and the counts.
+    """Returns the test accuracy of logistic regression on standardised latents, and the counts.
 
     Unlabelled images are left out. The result is empty unless there are two classes to learn.
     """
@@ -123,7 +123,7 @@ def linear_probe(train: Encoded, test: Encoded) -> dict[str, float]:
 
 
 def class_plane(train: Encoded) -> NDArray[Any]:
-    """Return the two orthonormal directions (latent_dim, 2) that best separate the class means.
+    """Returns the two orthonormal directions (latent_dim, 2) that best separate the class means.
 
     Plain PCA finds nothing in latents that follow N(0, I). It only decides what the classes leave
     open: the second direction if there are two classes, and both if there are none.
@@ -140,7 +140,7 @@ def class_plane(train: Encoded) -> NDArray[Any]:
 
 
 def _sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
-    """Return the images for figures. They are the first of each kind, so none is hand-picked."""
+    """Returns the images for figures. They are the first of each kind, so none is hand-picked."""
     samples = np.concatenate(list(samplers.sample_batches(model, IMAGES_PER_SHEET, seed)))
     if model.encoder is None:
         return {"samples": samples}
@@ -162,7 +162,7 @@ def _encode(model: Model, images: Path, labels: Path, rows: slice | NDArray[np.i
 
 
 def _traversals(model: Model, latents: NDArray[Any]) -> Pixels:
-    """Decode the first latent, moved along each dimension: (dimensions, steps, C, H, W)."""
+    """Decodes the first latent, moved along each dimension: (dimensions, steps, C, H, W)."""
     widest = np.sort(np.argsort(-latents.var(0), kind="stable")[:MAX_TRAVERSED_DIMS])
     moved = np.tile(latents[0], (len(widest), len(TRAVERSAL), 1))
     for row, dimension in enumerate(widest):

@@ -18,7 +18,7 @@ MIN_PER_COMPONENT = 20
 def fitted_mixture(
     latents: Tensor, sizes: Iterable[int], generator: torch.Generator
 ) -> Iterator[Tensor]:
-    """Yield a batch of new latents for each of `sizes`. The fit does not depend on the seed."""
+    """Yields a batch of new latents for each of `sizes`. The fit does not depend on the seed."""
     latents = latents[:TRAINING_LATENTS].double()
     count, dim = latents.shape
     if count < 2:

@@ -12,7 +12,7 @@ SHOWN = 10
 
 
 def write_nearest(*, samples: Path, images: Path, test_images: Path, nearest: Path) -> None:
-    """Write the memorisation of `samples`, with its 95% interval, to `nearest`.
+    """Writes the memorisation of `samples`, with its 95% interval, to `nearest`.
 
     The file also holds the first samples and the likeliest copies, each with its nearest
     training image. A likely copy is near a training image and far from every test image.

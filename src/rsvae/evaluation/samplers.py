@@ -19,7 +19,7 @@ TRAINING_LATENTS = 10_000
 def sample_batches(
     model: Model, count: int, seed: int, sampler: str = PRIOR, latents: Tensor | None = None
 ) -> Iterator[Pixels]:
-    """Yield `count` generated images in batches, as uint8 (n, C, H, W).
+    """Yields `count` generated images in batches, as uint8 (n, C, H, W).
 
     Every sampler but the prior needs `latents`, the encoded training images.
     """
@@ -46,7 +46,7 @@ def sample_batches(
 
 
 def encode_training_images(model: Model, images: Pixels, at_least: int = 0) -> Tensor:
-    """Return the latents (n, latent_dim) of the first training images. For a GAN, n is 0.
+    """Returns the latents (n, latent_dim) of the first training images. For a GAN, n is 0.
 
     The training set is shuffled, so its first images are a random subset.
     """

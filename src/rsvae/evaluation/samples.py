@@ -14,7 +14,7 @@ from rsvae.util.pixels import save_batches
 def write_samples(
     *, weights: Path, images: Path, samples: Path, sampler: str, count: int, seed: int, network: str
 ) -> None:
-    """Write `count` samples of a trained model to `samples`, as uint8 (n, C, H, W).
+    """Writes `count` samples of a trained model to `samples`, as uint8 (n, C, H, W).
 
     Every sampler but the prior starts from the latents of the training `images`. Reconstructions
     use each image once, so a small training set gives fewer than `count` of them.

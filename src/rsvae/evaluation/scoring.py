@@ -11,14 +11,14 @@ from rsvae.util.loading import load
 
 
 def write_scores(*, real: Path, generated: Path, score: Path) -> None:
-    """Write the scores of two feature files to `score`, with their sizes and their origin."""
+    """Writes the scores of two feature files to `score`, with their sizes and their origin."""
     a, b = Features.load(real), Features.load(generated)
     counts = {"real_images": len(a.values), "samples": len(b.values)}
     files.write_json(score, {"scores": scores(a, b), **counts, "features": b.origin | a.origin})
 
 
 def scores(real: Features, generated: Features) -> dict[str, float]:
-    """Return the scores by their names in scores.csv, leaving out any that needs more images."""
+    """Returns the scores by their names in scores.csv, leaving out any that needs more images."""
     if not same_origin(real.origin, generated.origin):
         raise InputError(f"features from {real.origin} and {generated.origin} cannot be compared")
     values = {}

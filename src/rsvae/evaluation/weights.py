@@ -18,7 +18,7 @@ DINOV2_FILES = ("config.json", "model.safetensors")
 
 
 def locate(extractor: str, named: str | None, data_dirs: Sequence[Path]) -> Path:
-    """Return the weights that the user `named`, whatever their hash, or else the official ones."""
+    """Returns the weights that the user `named`, whatever their hash, or else the official ones."""
     if extractor == "dinov2":
         return _dinov2_folder(named or "facebook/dinov2-small")
     if named:
@@ -32,7 +32,7 @@ def locate(extractor: str, named: str | None, data_dirs: Sequence[Path]) -> Path
 
 
 def same_origin(a: Mapping[str, str], b: Mapping[str, str]) -> bool:
-    """Return whether features with these two `Extractor.origin`s can be compared.
+    """Returns whether features with these two `Extractor.origin`s can be compared.
 
     The weights match if their files or their tensors do. Older features have no `tensors_sha256`.
     """
@@ -42,7 +42,7 @@ def same_origin(a: Mapping[str, str], b: Mapping[str, str]) -> bool:
 
 
 def _dinov2_folder(name: str) -> Path:
-    """Return the folder `name`, or download the model of that name from Hugging Face."""
+    """Returns the folder `name`, or downloads the model of that name from Hugging Face."""
     if find_spec("transformers") is None:
         raise InputError("DINOv2 needs the transformers package: pip install transformers")
     folder = Path(name).expanduser()

@@ -11,7 +11,7 @@ from rsvae.util.errors import InputError
 def density_coverage(
     real: FeatureSet, generated: FeatureSet, *, neighbours: int = 5
 ) -> tuple[float, float]:
-    """Return the density and the coverage of generated features (Naeem et al., 2020).
+    """Returns the density and the coverage of generated features (Naeem et al., 2020).
 
     Each real point is the centre of a closed ball that reaches its k-th real neighbour. Density
     is the mean number of balls that contain a generated point, divided by k. It is about 1 for
@@ -42,7 +42,7 @@ def density_coverage(
 def _count_inside(
     centres: Tensor, whole_set: Tensor | None, points: Tensor, neighbours: int
 ) -> tuple[Tensor, Tensor]:
-    """Return lower and upper bounds on the number of points in each centre's ball."""
+    """Returns lower and upper bounds on the number of points in each centre's ball."""
     inner, outer = pairwise.squared_radii(centres, whole_set, neighbours)
     at_least, at_most = centres.new_zeros((2, len(centres)), dtype=torch.int64)
     for balls, _, distances in pairwise.squared_distances(centres, points):

@@ -7,7 +7,7 @@ from rsvae.metrics.pairwise import FeatureSet, checked_copies, dot_products
 
 
 def frechet_distance(a: FeatureSet, b: FeatureSet) -> float:
-    """Return the squared W₂ distance between Gaussians fitted to two sets (Heusel et al., 2017).
+    """Returns the squared W₂ distance between Gaussians fitted to two sets (Heusel et al., 2017).
 
     With means m and covariances S, it is |m_a − m_b|² + tr(S_a + S_b − 2 (S_a S_b)^½), in float64.
 
@@ -32,7 +32,7 @@ def frechet_distance(a: FeatureSet, b: FeatureSet) -> float:
 
 
 def _covariance_root(centred: Tensor) -> Tensor:
-    """Return R such that RᵀR is the covariance, with at most as many rows as there are features."""
+    """Returns R such that RᵀR is the covariance, with no more rows than there are features."""
     centred.div_((len(centred) - 1) ** 0.5)
     if len(centred) <= centred.shape[1]:
         return centred
@@ -44,7 +44,7 @@ def _covariance_root(centred: Tensor) -> Tensor:
 
 
 def _gram(a: Tensor) -> Tensor:
-    """Return a aᵀ, computing only the blocks on and above the diagonal."""
+    """Returns a aᵀ, computing only the blocks on and above the diagonal."""
     gram = a.new_empty(len(a), len(a))
     for rows, columns, dots in dot_products(a):
         gram[columns, rows], gram[rows, columns] = dots.T, dots

@@ -9,7 +9,7 @@ from rsvae.metrics.pairwise import FeatureSet, checked_copies, dot_products, to_
 
 
 def kernel_distance(a: FeatureSet, b: FeatureSet) -> tuple[float, float]:
-    """Return the kernel distance of two sets (Bińkowski et al., 2018), and its standard error.
+    """Returns the kernel distance of two sets (Bińkowski et al., 2018), and its standard error.
 
     It is the unbiased squared MMD with the kernel (x·y / d + 1)³. It uses every pair of points,
     so it is the limit of the usual mean over random subsets. The standard error is a jackknife
@@ -39,7 +39,7 @@ class _Centred(NamedTuple):
 
 
 def _centred(a: Tensor, b: Tensor) -> tuple[_Centred, _Centred]:
-    """Split off the mean in float64, so that float32 rounds only the small offsets from it."""
+    """Splits off the mean in float64, so that float32 rounds only the small offsets from it."""
     mean, dim = a.mean(0), a.shape[1]
     first, second = (
         _Centred(offsets, exact @ mean / dim + (mean @ mean / dim + 1) / 2)
@@ -49,7 +49,7 @@ def _centred(a: Tensor, b: Tensor) -> tuple[_Centred, _Centred]:
 
 
 def _kernel_sums(a: _Centred, b: _Centred | None) -> tuple[Tensor, Tensor]:
-    """Return the row and column sums of k(a, b), or without b, of k(a, a) off its diagonal."""
+    """Returns the row and column sums of k(a, b), or without b, of k(a, a) off its diagonal."""
     other = a if b is None else b
     row_sums, column_sums = torch.zeros_like(a.shifts), torch.zeros_like(other.shifts)
     for rows, columns, dots in dot_products(a.offsets, None if b is None else b.offsets):

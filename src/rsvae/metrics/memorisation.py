@@ -34,7 +34,7 @@ class Memorisation(NamedTuple):
 
 
 def memorisation(samples: Pixels, training: Pixels, test: Pixels) -> Memorisation:
-    """Estimate the share of the samples that copy a training image, exactly or approximately.
+    """Estimates the share of the samples that copy a training image, exactly or approximately.
 
     Pool the training and test images, of which a share q are test images. The nearest pooled
     image to a sample that is no copy is a test image with probability q, however blurred the
@@ -61,7 +61,7 @@ def memorisation(samples: Pixels, training: Pixels, test: Pixels) -> Memorisatio
 
 
 def _chance_range(counts: list[int], test_share: float) -> tuple[int, int]:
-    """Return the 2.5% and 97.5% quantiles of the number of samples nearest to a test image.
+    """Returns the 2.5% and 97.5% quantiles of the number of samples nearest to a test image.
 
     `counts` says how many samples each pooled image is the nearest of. Without copying, each of
     those images is a test image with probability `test_share`. The distribution is computed
@@ -91,7 +91,7 @@ def _nearest(points: Tensor, images: Pixels) -> Nearest:
 
 
 def _points(images: Pixels) -> Tensor:
-    """Flatten images to rows of floats in [0, 1], shrinking sides above `MAX_SIDE`."""
+    """Flattens images to rows of floats in [0, 1], shrinking sides above `MAX_SIDE`."""
     shape = [min(side, MAX_SIDE) for side in images.shape[2:]]
     starts = range(0, len(images), BLOCK)
     batches = (torch.from_numpy(images[at : at + BLOCK].astype(np.float32)) for at in starts)

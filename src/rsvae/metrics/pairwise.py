@@ -20,7 +20,7 @@ MIN_FEATURES_FOR_FLOAT32 = 64
 
 
 def checked_copies(a: FeatureSet, b: FeatureSet, *, min_points: int) -> tuple[Tensor, Tensor]:
-    """Validate two sets, and return float64 copies of them on the first one's device."""
+    """Validates two sets, and returns float64 copies of them on the first one's device."""
     first = _copy(a)
     second = _copy(b).to(first.device)
     for name, features in (("first", first), ("second", second)):
@@ -37,7 +37,7 @@ def checked_copies(a: FeatureSet, b: FeatureSet, *, min_points: int) -> tuple[Te
 
 
 def to_fast_dtype(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Cast both sets to float32 if its matmuls are faster, full-precision and cannot overflow."""
+    """Casts both sets to float32 if its matmuls are faster, full-precision and cannot overflow."""
     onednn: Any = torch.backends.mkldnn
     if (
         a.shape[1] >= MIN_FEATURES_FOR_FLOAT32
@@ -50,16 +50,16 @@ def to_fast_dtype(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def centre(real: Tensor, generated: Tensor) -> tuple[Tensor, Tensor]:
-    """Shift both sets in place to the origin, to reduce rounding, and return `to_fast_dtype`."""
+    """Shifts both sets in place to the origin, to reduce rounding, and returns `to_fast_dtype`."""
     # The median, because one outlier would move the mean far away.
     median = real[:: 1 + len(real) // BLOCK].median(0).values
     return to_fast_dtype(real.sub_(median), generated.sub_(median))
 
 
 def dot_products(a: Tensor, b: Tensor | None = None) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Yield (rows, columns, values) for each block of a bᵀ.
+    """Yields (rows, columns, values) for each block of a bᵀ.
 
-    Without b, yield the blocks of a aᵀ that are on or above the diagonal.
+    Without b, yields the blocks of a aᵀ that are on or above the diagonal.
     """
     other = a if b is None else b
     matmul = product if a.dtype == torch.float32 else torch.nn.functional.linear
@@ -70,7 +70,7 @@ def dot_products(a: Tensor, b: Tensor | None = None) -> Iterator[tuple[slice, sl
 
 
 def squared_distances(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Yield the squared distances between points, in the blocks of `dot_products`."""
+    """Yields the squared distances between points, in the blocks of `dot_products`."""
     a_squares = _squared_norms(a)
     b_squares = a_squares if b is None else _squared_norms(b)
     for rows, columns, dots in dot_products(a, b):
@@ -80,7 +80,7 @@ def squared_distances(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slic
 def squared_radii(
     centres: Tensor, whole_set: Tensor | None, neighbours: int
 ) -> tuple[Tensor, Tensor]:
-    """Return lower and upper bounds on each centre's squared distance to its k-th neighbour.
+    """Returns lower and upper bounds on each centre's squared distance to its k-th neighbour.
 
     The neighbours come from `whole_set`, which contains the centres, or else from the centres.
     Whatever the rounding, a computed distance below the lower bound is inside the centre's ball,

@@ -12,7 +12,7 @@ from rsvae.metrics.pairwise import FeatureSet, squared_distances, squared_radii
 def precision_recall(
     real: FeatureSet, generated: FeatureSet, *, neighbours: int = 3
 ) -> tuple[float, float]:
-    """Return the precision and the recall of generated features (Kynkäänniemi et al., 2019).
+    """Returns the precision and the recall of generated features (Kynkäänniemi et al., 2019).
 
     A set's manifold is the union of the closed balls that reach from each of its points to that
     point's k-th neighbour. Precision is the share of the generated points on the real manifold,
@@ -51,7 +51,7 @@ class _Manifold:
             gaps[points] = gaps[points].minimum((distances - radii[balls, None]).amin(0))
 
     def share(self, points: Tensor, fast_points: Tensor) -> float:
-        """Return the share of the points in a ball, using float64 where rounding matters."""
+        """Returns the share of the points in a ball, using float64 where rounding matters."""
         inside = self.past_inner <= 0
         undecided = ~inside & (self.past_outer <= 0)
         near = torch.zeros_like(self.outer, dtype=torch.bool)

@@ -55,12 +55,12 @@ def cache_dir() -> Path:
 
 
 def find(download: Download, data_dirs: Sequence[Path] = ()) -> Path | None:
-    """Return the path of a verified local copy of the file, or None."""
+    """Returns the path of a verified local copy of the file, or None."""
     return next(filter(download.matches, download.places(data_dirs)), None)
 
 
 def fetch(download: Download, data_dirs: Sequence[Path] = ()) -> Path:
-    """Return the path of a verified copy of the file, downloading it if there is none."""
+    """Returns the path of a verified copy of the file, downloading it if there is none."""
     if found := find(download, data_dirs):
         return found
     target = cache_dir() / download.folders[0] / download.name
@@ -92,7 +92,7 @@ def fetch(download: Download, data_dirs: Sequence[Path] = ()) -> Path:
 
 
 def _complete(download: Download, url: str, partial: Path) -> None:
-    """Complete and verify `partial`, reconnecting for as long as each attempt adds bytes."""
+    """Completes and verifies `partial`, reconnecting for as long as each attempt adds bytes."""
     resumed = _size(partial)
     while True:
         before = _size(partial)
@@ -111,7 +111,7 @@ def _complete(download: Download, url: str, partial: Path) -> None:
 
 
 def _receive(url: str, partial: Path) -> None:
-    """Request the rest of `partial` once. A server that ignores ranges sends the whole file."""
+    """Requests the rest of `partial` once. A server that ignores ranges sends the whole file."""
     start = _size(partial)
     # A range counts the bytes as they are sent, so they must not be compressed on the way.
     headers = {"Accept-Encoding": "identity"}
@@ -143,6 +143,6 @@ def _size(partial: Path) -> int:
 
 
 def _reason(error: Exception) -> str:
-    """Return a short reason. For a failed connection, whose message is long, that is its type."""
+    """Returns a short reason. For a failed connection, whose message is long, that is its type."""
     reason = str(error).partition(" for url")[0]
     return reason if len(reason) < 60 else type(error).__name__

@@ -13,18 +13,18 @@ BLOCK = 4096
 
 
 def require_memory(name: str, size: int, advice: str = "") -> None:
-    """Raise an error about `name`, ending in `advice`, unless `size` bytes of memory are free."""
+    """Raises an error about `name`, ending in `advice`, unless `size` bytes of memory are free."""
     _require(name, size, psutil.virtual_memory().available, "of memory", advice)
 
 
 def require_disk(name: str, size: int, folder: Path, advice: str = "") -> None:
-    """Raise an error unless `size` bytes are free in `folder`, which need not exist yet."""
+    """Raises an error unless `size` bytes are free in `folder`, which need not exist yet."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     _require(name, size, shutil.disk_usage(existing).free, f"in {folder}", advice)
 
 
 def size_on_disk(size: int) -> int:
-    """Return an upper bound on the disk space that a file of `size` bytes takes."""
+    """Returns an upper bound on the disk space that a file of `size` bytes takes."""
     return (size // BLOCK + 1) * BLOCK
 
 

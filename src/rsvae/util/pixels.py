@@ -14,7 +14,7 @@ Pixels = NDArray[np.uint8]
 
 
 def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:
-    """Write an .npy of `count` images, holding only one batch in memory."""
+    """Writes an .npy of `count` images, holding only one batch in memory."""
     with files.replacing(out) as partial, partial.open("wb") as file:
         for batch in batches:
             if not file.tell():
@@ -25,7 +25,7 @@ def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:
 
 
 def sha256(*arrays: NDArray[Any]) -> str:
-    """Return one SHA-256 of the arrays' shapes and values."""
+    """Returns one SHA-256 of the arrays' shapes and values."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(str(array.shape).encode())

@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 10
 def progress(
     title: str, total: int, start: int = 0, *, transient: bool = False
 ) -> Iterator[Callable[[int, str], None]]:
-    """Yield `report(done, note)`, to be called as the work goes from `start` to `total`."""
+    """Yields `report(done, note)`, to be called as the work goes from `start` to `total`."""
     if sys.stderr.isatty():
         _, *columns = Progress.get_default_columns()
         name, note = (

@@ -8,7 +8,7 @@ MAX_TEST_IMAGES = 10_000
 
 
 def check_sides(height: int, width: int) -> None:
-    """Raise an error unless the networks support images of this size."""
+    """Raises an error unless the networks support images of this size."""
     if not 16 <= min(height, width) <= max(height, width) <= 128:
         raise InputError(
             f"the images are {width}×{height}, and the networks take sides of 16 to 128 pixels: "
@@ -17,6 +17,6 @@ def check_sides(height: int, width: int) -> None:
 
 
 def is_like_mnist(shape: Shape) -> bool:
-    """Return whether the images are grey, with at most 32 × 32 pixels."""
+    """Returns whether the images are grey, with at most 32 × 32 pixels."""
     channels, height, width = shape
     return channels == 1 and height * width <= 32 * 32
