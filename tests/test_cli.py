@@ -123,7 +123,7 @@ def test_options_reach_the_users_functions_and_loading_runs_no_code_unasked(
     changes += ["penalty=own.py:pull", "penalty.note=$(a) {b}"]
     cli("train", "--data", "a.npy", "--epochs", 1, "--out", "run", *(f"--set={c}" for c in changes))
     assert [(tmp_path / name).read_text() for name in ("cost", "penalty")] == ["1.5", "$(a) {b}"]
-    with pytest.raises(InputError, match="That is code"):
+    with pytest.raises(InputError, match="a copy that you trust"):
         load_run("run")
     assert load_run("run", network="own.py:net").encoder.head.in_features == 5
 
