@@ -1,4 +1,4 @@
-"""The row of the author's weights. His files are stood in for, unless a folder holds them."""
+"""The model `rs_author`. Random weights stand in for the author's, except in the last test."""
 
 import hashlib
 import os
@@ -84,7 +84,7 @@ def test_the_row_is_there_only_for_the_papers_images_and_settings(change, datase
     assert experiment.runs(None, "rs_author") == [Run(name, "rs_author", 0) for name in datasets]
 
 
-def test_the_command_does_not_pretend_to_train_them(cli):
+def test_the_train_command_refuses_the_authors_weights(cli):
     command = "train", "--data", "mnist", "--model", "rs_author", "--out", "run"
     assert "is not trained" in cli(*command, ok=False)
 

@@ -50,22 +50,22 @@ def test_the_trace_holds_the_test_images_distances(fit, tmp_path):
     trace = pd.read_csv(tmp_path / "trace.csv")
     assert [*trace.columns] == ["epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"]
     assert [*trace.epoch] == [1, 5, 10, 12]
-    codes = load_run(tmp_path).encode(DATA)
+    latents = load_run(tmp_path).encode(DATA)
     expected = (
-        radon_sobolev(codes),
-        radon_sobolev(codes, kernel=Energy(normal="paper")),
-        cramer_wold(codes),
+        radon_sobolev(latents),
+        radon_sobolev(latents, kernel=Energy(normal="paper")),
+        cramer_wold(latents),
     )
     assert [*trace.iloc[-1][["rs", "rs_paper", "cw"]]] == pytest.approx(
         [*map(float, expected)], abs=1e-6
     )
 
 
-def test_more_epochs_go_on_and_the_same_do_nothing(fit):
+def test_more_epochs_resume_and_a_finished_run_is_not_trained_again(fit):
     assert [fit(), fit(), fit(epochs=4)] == [[1, 2], [], [3, 4]]
 
 
-def test_a_schedule_depends_on_the_length(fit):
+def test_a_cosine_schedule_restarts_when_epochs_change(fit):
     fit(schedule="cosine")
     assert fit(schedule="cosine", epochs=3, overwrite=True) == [1, 2, 3]
 
@@ -79,9 +79,7 @@ def test_a_schedule_depends_on_the_length(fit):
         ({"epochs": 1}, "epochs"),
     ],
 )
-def test_a_finished_run_is_not_overwritten_unasked_and_can_be_had_back(
-    fit, tmp_path, change, named
-):
+def test_a_finished_run_needs_overwrite_and_can_be_restored(fit, tmp_path, change, named):
     fit()
     weights = (tmp_path / "weights.safetensors").read_bytes()
     with pytest.raises(InputError, match=f"differs in {named}:.*--overwrite"):
@@ -91,7 +89,7 @@ def test_a_finished_run_is_not_overwritten_unasked_and_can_be_had_back(
     assert (tmp_path / "weights.safetensors").read_bytes() == weights
 
 
-def test_going_back_keeps_the_runs_own_provenance(fit, tmp_path, monkeypatch):
+def test_restoring_earlier_settings_keeps_the_original_provenance(fit, tmp_path, monkeypatch):
     fit()
     before = {name: (tmp_path / name).read_bytes() for name in ("run.json", "trace.csv")}
     monkeypatch.setattr(torch, "get_num_threads", lambda: 99)
@@ -122,7 +120,7 @@ def test_a_new_setting_at_its_default_resumes_but_a_new_default_does_not(fit, tm
         ("from .helper import power", "helper.py"),
     ],
 )
-def test_a_module_beside_the_users_file_is_imported_and_counts(fit, tmp_path, imports, helper):
+def test_a_module_beside_the_users_file_is_imported_and_hashed(fit, tmp_path, imports, helper):
     folder = tmp_path / "mine"
     (folder / "tools").mkdir(parents=True)
     if imports.startswith("from ."):
@@ -155,6 +153,7 @@ def test_nan_stops_names_the_epoch_and_keeps_the_last_good_checkpoint(fit, tmp_p
     assert not (tmp_path / "run.json").exists()
 
 
+@pytest.mark.end_to_end
 def test_two_live_writers_are_refused_and_a_killed_one_on_another_node_is_not(
     fit, tmp_path, monkeypatch
 ):
@@ -189,7 +188,7 @@ def test_sigterm_in_mid_epoch_writes_the_last_whole_one(tmp_path):
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in "ab"}) == 1
 
 
-def test_a_strangers_run_executes_no_code(fit, tmp_path):
+def test_loading_an_untrusted_run_executes_no_code(fit, tmp_path):
     fit()
     (tmp_path / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     record, reference = json.loads((tmp_path / "run.json").read_text()), f"{tmp_path}/theirs.py:f"
@@ -211,7 +210,7 @@ def test_a_strangers_run_executes_no_code(fit, tmp_path):
         ("run.json", '{"format_version": 99}', "newer rsvae"),
     ],
 )
-def test_a_damaged_run_is_named(fit, tmp_path, name, content, cause):
+def test_a_damaged_run_gives_a_clear_error(fit, tmp_path, name, content, cause):
     fit()
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
@@ -232,7 +231,7 @@ def test_a_damaged_run_is_named(fit, tmp_path, name, content, cause):
         ),
     ],
 )
-def test_a_users_function_of_the_wrong_kind_is_named(fit, tmp_path, key, code, cause):
+def test_a_users_function_with_a_wrong_output_gives_a_clear_error(fit, tmp_path, key, code, cause):
     (tmp_path / "mine.py").write_text(f"from torch import nn\n{code}")
     with pytest.raises(InputError, match=f"mine.py:f.*{cause}"):
         fit(**{key: f"{tmp_path}/mine.py:f"})

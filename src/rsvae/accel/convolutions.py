@@ -65,7 +65,7 @@ class OutputConv2d(nn.Conv2d):
         pixels = x.permute(0, 2, 3, 1).reshape(-1, channels)
         # One plane for each of the kernel's four taps. The convolution is their shifted sum.
         a, b, c, d = linear(taps, pixels).view(4, self.out_channels, count, height, width)
-        total = a[..., :-1, :-1] + b[..., :-1, 1:] + c[..., 1:, :-1] + d[..., 1:, 1:]
+        total: Tensor = a[..., :-1, :-1] + b[..., :-1, 1:] + c[..., 1:, :-1] + d[..., 1:, 1:]
         return total.transpose(0, 1) + self.bias[:, None, None]
 
 

@@ -28,13 +28,13 @@ class Wgan(Objective):
         with torch.no_grad():
             generated = self.generated(images)
         fraction = torch.rand(len(images), 1, 1, 1, device=images.device)
-        penalty = gradient_penalty(self.critic, torch.lerp(images, generated, fraction))
+        penalty: Tensor = gradient_penalty(self.critic, torch.lerp(images, generated, fraction))
         on_real, on_generated = critics.on_both(self.critic, images, generated)
         return (on_generated - on_real).mean() + self.settings.weight * penalty
 
 
 # Compiled code has no second derivative, so it would lose the penalty's gradient.
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def gradient_penalty(critic: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
     """Returns the mean of (|∇critic| − 1)² over the points."""
     points = points.detach().requires_grad_()
