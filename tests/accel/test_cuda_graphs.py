@@ -1,13 +1,14 @@
 """Side streams, with stand-ins for CUDA's, and whole graphs where there is a GPU."""
 
-from contextlib import contextmanager
+import weakref
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
 from support import blobs
 
 from rsvae.accel import layers
-from rsvae.accel.cuda_graphs import SideStreams
+from rsvae.accel.cuda_graphs import EAGER_STEPS, SideStreams, StepGraphs
 from rsvae.config import schema
 from rsvae.objectives import transport
 from rsvae.training.loop import Training
@@ -58,6 +59,27 @@ def test_side_streams_change_no_result_and_all_rejoin(waits, name):
         branches ^= {frozenset((waiting, awaited))}
     assert waits
     assert not branches
+
+
+def test_a_step_is_captured_once_and_its_graph_is_freed_with_the_training(waits, monkeypatch):
+    replays = []
+
+    class Graph:
+        def replay(self):
+            replays.append(weakref.ref(self))
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    monkeypatch.setattr(torch.cuda, "graph", lambda *_, **__: nullcontext())
+    images = torch.tensor(blobs(12))
+    torch.optim.Adam([torch.zeros(1)])  # The first optimiser's imports keep their caller's frames.
+    training = Training(CONFIG.settings(None, "rs"), images, images, torch.device("cpu"))
+    training.graphs = StepGraphs()
+    for _ in range(EAGER_STEPS + 2):
+        training.step(images, True)
+    first, second = replays
+    assert first() is second() is not None
+    del training
+    assert first() is None
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

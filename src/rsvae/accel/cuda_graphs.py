@@ -9,34 +9,38 @@ import torch
 from torch import Tensor
 
 Result = TypeVar("Result")
+Step = Callable[[Tensor, bool], Tensor]
 # Warm-up steps before capture, in which cuBLAS, Adam and the distances allocate their state.
 EAGER_STEPS = 3
 
 
-class GraphedStep:
-    """Wraps `step(batch, update_model)`, with one graph for each batch size and flag."""
+class StepGraphs:
+    """The CUDA graphs of one training step: one for each batch size and `update_model` flag.
 
-    def __init__(self, step: Callable[[Tensor, bool], Tensor]) -> None:
-        self.step = step
+    It keeps no reference to the step. A reference cycle would leave old graphs to the garbage
+    collector, which could free them in the middle of a later capture.
+    """
+
+    def __init__(self) -> None:
         self.calls: Counter[tuple[int, bool]] = Counter()
         self.graphs: dict[tuple[int, bool], tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
         self.stream = torch.cuda.Stream()
 
-    def __call__(self, batch: Tensor, update_model: bool) -> Tensor:
+    def run(self, step: Step, batch: Tensor, update_model: bool) -> Tensor:
         """Takes one step and returns its loss, which the next call may overwrite."""
         key = len(batch), update_model
         self.calls[key] += 1
         if self.calls[key] <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream), SideStreams.enable():
-                loss = self.step(batch, update_model)
+                loss = step(batch, update_model)
             torch.cuda.current_stream().wait_stream(self.stream)
             return loss
         if key not in self.graphs:
             graph, static_batch = torch.cuda.CUDAGraph(), batch.clone()
             # Capture records the step without running it.
             with torch.cuda.graph(graph, stream=self.stream), SideStreams.enable():
-                self.graphs[key] = graph, static_batch, self.step(static_batch, update_model)
+                self.graphs[key] = graph, static_batch, step(static_batch, update_model)
         graph, static_batch, loss = self.graphs[key]
         static_batch.copy_(batch)
         graph.replay()

@@ -47,7 +47,8 @@ def losses(
     """Trains for a few steps on random images, and returns numbers to compare between devices.
 
     They are each step's loss, the last gradient's norm, the norm of the change in the weights,
-    and the test error and RS distance. `graphs` uses CUDA graphs, and `host_noise` `HostNoise`.
+    and the test error and RS distance. `graphs` turns CUDA graphs on. `host_noise` draws the
+    random numbers on the CPU.
     """
     chosen, images = runtime.prepare(device), _images(BATCH_SIZE * STEPS, shape)
     rates = {"learning_rate": LEARNING_RATE, "critic_learning_rate": LEARNING_RATE}

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rsvae.accel.cuda_graphs import GraphedStep
+from rsvae.accel.cuda_graphs import StepGraphs
 from rsvae.accel.layers import set_layout
 from rsvae.config.settings import Settings
 from rsvae.models.model import Model, to_unit_range
@@ -68,8 +68,7 @@ class Training(nn.Module):
         self.optimisers = {"model": self._adam(model, settings.learning_rate)}
         if (critic := self.objective.critic) is not None:
             self.optimisers["critic"] = self._adam(critic, settings.critic_learning_rate)
-        graphed = cuda_graphs and device.type == "cuda"
-        self.step = GraphedStep(self.eager_step) if graphed else self.eager_step
+        self.graphs = StepGraphs() if cuda_graphs and device.type == "cuda" else None
 
     @property
     def model(self) -> Model:
@@ -108,8 +107,13 @@ class Training(nn.Module):
         _require_finite(bool(torch.stack([total, *largest]).isfinite().all()), epoch)
         self.epoch, self.seconds = epoch, self.seconds + time.perf_counter() - began
 
-    def eager_step(self, batch: Tensor, update_model: bool) -> Tensor:
+    def step(self, batch: Tensor, update_model: bool) -> Tensor:
         """Updates the critic, if any, and then the model. Returns the sum of their losses."""
+        if self.graphs is not None:
+            return self.graphs.run(self._eager_step, batch, update_model)
+        return self._eager_step(batch, update_model)
+
+    def _eager_step(self, batch: Tensor, update_model: bool) -> Tensor:
         images = to_unit_range(batch).contiguous(memory_format=self.layout)
         losses = []
         if "critic" in self.optimisers:
