@@ -141,9 +141,8 @@ class _Rules:
                 factor = grad_output[(..., *[None] * self.sample_dims[index])]
                 results[index] = gradients[index] * factor.to(gradients[index].dtype)
         if given := {index: vector for index, vector in enumerate(vectors) if vector is not None}:
-            for index, product in self._hessian_vector_product(
-                given, tensors, ctx.options, needed
-            ).items():
+            products = self._hessian_vector_product(given, tensors, ctx.options, needed)
+            for index, product in products.items():
                 results[index] = results[index] + product if index in results else product
         return tuple(results.get(index) for index in range(len(ctx.needs_input_grad)))
 
@@ -155,10 +154,8 @@ class _Rules:
         ]
         *options, requested = inputs[self.count :]
         needs_grad = [flag or _requires_grad(t) for flag, t in zip(requested, tensors, strict=True)]
-        return call(*tensors, *options, needs_grad), (
-            0,
-            *(0 if flag else None for flag in needs_grad),
-        )
+        out_dims = 0, *(0 if flag else None for flag in needs_grad)
+        return call(*tensors, *options, needs_grad), out_dims
 
     def _hessian_vector_product(
         self,
