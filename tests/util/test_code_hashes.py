@@ -70,7 +70,7 @@ def test_a_run_depends_on_its_own_parts_alone():
     assert not {"mmd", "critics", "vae", "conv", "folders", "settings"} & code("rs")
     assert not {"files", "locks", "runs", "resuming", "checkpoints"} & code("rs")
     assert code("wae_mmd") - code("rs") == {"mmd"}
-    assert code("rs", (3, 32, 32)) - code("rs") == {"conv"}
+    assert code("rs", (3, 32, 32)) - code("rs") == {"conv", "convolutions"}
 
 
 def test_a_folder_counts_by_content(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "project/lib").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "path_importer_cache", {})
     monkeypatch.setattr(snapshots, "active", None)
     monkeypatch.setenv(snapshots.VARIABLE, "")
     Path("lib/helper.py").write_text("VALUE = 1")

@@ -59,12 +59,12 @@ for target, artifact in plan.artifacts.items():
             plan.description,
             plan.from_users_rules if artifact.is_page else [],
         output:
-            report(
+            out=report(
                 str(artifact.path),
                 caption="../report/caption.rst",
                 category="Figures" if artifact.path.suffix == ".pdf" else "Tables",
             ),
-            artifact.preview or [],
+            preview=artifact.preview or [],
         log:
             f"{ROOT}/logs/report/{target}.log",
         localrule: True
@@ -73,7 +73,7 @@ for target, artifact in plan.artifacts.items():
         params:
             caption=artifact.caption,
         shell:
-            "rsvae step report {output[0]:q}" + TEE
+            "rsvae step report {output.out:q}" + TEE
 
 
 rule paper:

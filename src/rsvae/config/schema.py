@@ -43,8 +43,8 @@ from rsvae.config.registry import (
     SAMPLERS,
 )
 from rsvae.config.settings import Recipe, Settings
-from rsvae.util.code_hashes import PACKAGE
 from rsvae.util.errors import InputError, one_line
+from rsvae.util.snapshots import PACKAGE
 
 # The folder that `rsvae init` copies.
 TEMPLATE = PACKAGE / "template"

@@ -247,7 +247,7 @@ def _configs(paths: "Paths") -> list["Config"]:
     plan: dict[str, Any] = files.read_json(paths.planned()) if paths.planned().exists() else {}
     planned = schema.parse(plan["config"]) if plan else started
     configs = [started.model_copy(update={"data_dirs": planned.data_dirs}), planned]
-    for overrides in ([], plan.get("config_files", [])):
+    for overrides in (list[str](), plan.get("config_files", [])):
         with suppress(FileNotFoundError):
             configs.append(schema.load(*map(Path, overrides), base=Path("config.yaml")))
     return [config for config in configs if config.experiment == started.experiment]

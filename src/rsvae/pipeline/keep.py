@@ -127,10 +127,14 @@ def _present_code(settings: Settings, old_code: Code, finished: list[records.Rec
     """Return the hashes that the run would record now, with the user's files that it opened."""
     # A checkpoint does not record the images' shape, but its code shows which network `auto` chose.
     was_dense = any(name.endswith("models/dense.py") for name in old_code)
-    shape = finished[0]["image_shape"] if finished else (1 if was_dense else 3, 28, 28)
+    channels, height, width = (
+        finished[0]["image_shape"] if finished else (1 if was_dense else 3, 28, 28)
+    )
     users = [name for name in old_code if not name.startswith("rsvae/") and ":" not in name]
     opened = {name: value for name in users if (value := code_hashes.hash_file(name))}
-    return opened | code_hashes.hash_code(*records.training_code(settings, tuple(shape)))
+    return opened | code_hashes.hash_code(
+        *records.training_code(settings, (channels, height, width))
+    )
 
 
 def _receipts_by_file(root: Path) -> dict[str, list[Fingerprint]]:

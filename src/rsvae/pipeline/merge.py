@@ -13,6 +13,7 @@ from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import Scoring
 from rsvae.data.datasets import DATASETS
+from rsvae.evaluation.weights import same_origin
 from rsvae.pipeline import status
 from rsvae.pipeline.jobs import Jobs
 from rsvae.studies import STUDIES
@@ -137,26 +138,28 @@ def _matching_baselines(experiment: Experiment, run: Run) -> set[Path]:
     """Return the real-data baseline's scores that were computed in the same way as the run's."""
     floor, score = experiment.floor(run.dataset), experiment.paths.score
     pairs = ((score(name, floor), score(name, run)) for name in experiment.features(run))
-    return {real for real, own in pairs if real.exists() and _scoring(real) == _scoring(own)}
+    return {real for real, own in pairs if real.exists() and _same_scoring(real, own)}
 
 
 def _drop_baseline_of_another_classifier(source: Experiment, target: Experiment, run: Run) -> None:
     floor = target.paths.score("classifier", target.floor(run.dataset))
-    scoring = _scoring(source.paths.score("classifier", run))
-    if scoring and floor.exists() and _scoring(floor) != scoring:
+    own = source.paths.score("classifier", run)
+    if files.read_json(own) and floor.exists() and not _same_scoring(floor, own):
         floor.unlink()
 
 
-def _scoring(score_file: Path) -> dict[str, str]:
-    """Return how a score was computed, which is empty for a diverged run."""
-    record = files.read_json(score_file)
-    return {"samples": record["samples"], **record["features"]} if record else {}
+def _same_scoring(first: Path, second: Path) -> bool:
+    """Return whether two scores were computed alike. A diverged run's file is empty."""
+    a, b = files.read_json(first), files.read_json(second)
+    return (
+        bool(a and b) and a["samples"] == b["samples"] and same_origin(a["features"], b["features"])
+    )
 
 
 def _provenance(experiment: Experiment, run: Run) -> dict[str, str]:
     """Return the hashes that runs in one table must share, keyed by the words for a mismatch."""
     hashes = {"other images": records.read(experiment.paths.run(run))["data_sha256"]}
     if "classifier" in experiment.features(run):
-        scoring = _scoring(experiment.paths.score("classifier", run))
-        hashes |= {"another classifier": scoring["weights_sha256"]} if scoring else {}
+        score = files.read_json(experiment.paths.score("classifier", run))
+        hashes |= {"another classifier": score["features"]["weights_sha256"]} if score else {}
     return hashes

@@ -10,7 +10,7 @@ from rsvae.data.sources import locate
 from rsvae.pipeline import reports, versions
 from rsvae.pipeline.jobs import Jobs
 from rsvae.pipeline.reports import Report
-from rsvae.pipeline.versions import Output
+from rsvae.pipeline.versions import Job, Output
 from rsvae.util import code_hashes, files
 from rsvae.util.errors import InputError
 

@@ -53,7 +53,7 @@ class Report:
     def make(self, experiment: Experiment, content: Callable[[Path], str | None]) -> None:
         """Write the outputs, then record their key and the files that a user's script opened."""
         key = self.key(experiment, content)
-        known = [*self.needs, *code_hashes.hash_code(*self.code)]
+        known = [*map(str, self.needs), *code_hashes.hash_code(*self.code)]
         with tracking.tracked(known, must_be_unchanged=False) as used_files:
             load(self.function)(experiment, **self.outputs, **self.options)
         files.write_json(self.record(experiment), {"key": key, "files": used_files})

@@ -52,7 +52,7 @@ def content_keys(job: Job, hashes_of: Callable[[Job], dict[str, str]]) -> dict[s
     """
     if job.is_finished():
         return dict(job.receipt["content_keys"])
-    keys = {}
+    keys: dict[str, str] = {}
     for receipt in job.folder.parent.glob(f"*/{RECEIPT}"):
         summary = receipt.with_name(job.names["summary"])
         if summary.exists() and (earlier := files.read_json(receipt).get("content_keys")):

@@ -17,7 +17,7 @@ from rsvae.training import checkpoints
 from rsvae.util import code_hashes, files, tracking
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import FileHashes
-from rsvae.util.loading import USER_FUNCTION, load
+from rsvae.util.loading import load
 
 
 def run(job: Job, paths: dict[str, Path], settings: dict[str, Any]) -> None:
@@ -36,10 +36,7 @@ def run(job: Job, paths: dict[str, Path], settings: dict[str, Any]) -> None:
     if "features" in job.outputs and paths["weights"].name == "model.safetensors":
         paths["weights"] = paths["weights"].parent  # Hugging Face loads a model from its folder.
     arguments = paths | job.options | ({"values": settings} if job.rule == "train" else settings)
-    if USER_FUNCTION.fullmatch(str(settings.get("network"))) and job.rule != "train":
-        with tracking.tracked():  # The network's imports must come from the snapshot too.
-            load(job.function)(**arguments)
-    else:
+    with tracking.tracked():  # A user's network must import from the snapshot in every job.
         load(job.function)(**arguments)
     if job.rule == "train":
         code = records.read(job.folder)["code"]

@@ -5,7 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -45,7 +45,7 @@ def train(
     fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)
     graphed = graph_checks.decide(cuda_graphs, graph_checks.kind_of(settings, code), chosen)
-    with tracking.tracked(code) if settings.user_functions else nullcontext({}) as used_files:
+    with tracking.tracked(code) as used_files:
         training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
         with _locked(run) as require_lock:
             if _is_finished(out, settings, fingerprint, overwrite):

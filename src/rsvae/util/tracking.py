@@ -16,7 +16,7 @@ from rsvae.util import code_hashes, loading, snapshots
 
 # Files in these folders belong to the system, to Python or to rsvae, and not to the user.
 SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", "/System", "/Library")
-LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), snapshots.PACKAGE)
+LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), snapshots.PACKAGE)
 # So do installed packages, torch.compile's cache, and hidden folders such as ~/.cache.
 FOLDER_PREFIXES = ("site-packages", "dist-packages", "torchinductor_", ".")
 
@@ -102,7 +102,7 @@ def _is_used_by_user(path: str) -> bool:
     folders = Path(os.path.relpath(whole)).parent.parts
     if (
         any(name.startswith(FOLDER_PREFIXES) and name != ".." for name in folders)
-        or any(map(whole.is_relative_to, LIBRARY_FOLDERS))
+        or any(whole.is_relative_to(folder) for folder in LIBRARY_FOLDERS)
         or (".." in folders and any(map(whole.is_relative_to, SYSTEM_FOLDERS)))
     ):
         return False
