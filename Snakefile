@@ -16,9 +16,13 @@ if not workflow.is_main_process:  # A cluster job uses the code as it was when s
     sys.path.insert(0, os.environ["RSVAE_SNAPSHOT"])
 
 from rsvae.pipeline import reference, slurm
-from rsvae.pipeline.rules import KEY, refusals, shell_prefix, start
+from rsvae.pipeline.rules import KEY, Rules, refusals, shell_prefix, start
 
 plan = start(workflow)
+
+
+envvars:
+    "RSVAE_SNAPSHOT",
 
 
 configfile: "config.yaml"
@@ -27,8 +31,15 @@ configfile: "config.yaml"
 report: "workflow/report/workflow.rst"
 
 
+pathvars:
+    results=str(plan.paths.root),
+    logs="<results>/logs",
+    run="{dataset}/{model}/seed{seed}",
+    # The version of a run that later jobs read. Their folders are inside it.
+    trained="<results>/runs/<run>/versions/{version}",
+
+
 paths = plan.paths
-ROOT = str(paths.root)
 # Snakemake would take braces in the folder's path for wildcards.
 ENV = f"{workflow.basedir}/envs/rsvae.yaml".replace("{", "{{").replace("}", "}}")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
@@ -37,7 +48,7 @@ shell.prefix(shell_prefix(conda=IN_CONDA))
 slurm.patch_plugin()
 
 # Snakemake's default target is the first rule of this file.
-if ROOT == "results/reference":
+if not isinstance(plan, Rules):  # `experiment: reference` redraws the published results.
     experiment = plan
     # These rules declare no output, so Snakemake deletes none of the published files.
     for target in reference.targets(experiment):
@@ -46,7 +57,7 @@ if ROOT == "results/reference":
             name:
                 target
             log:
-                "results/reference.log",
+                "<results>.log",
             localrule: True
             conda:
                 ENV
@@ -59,12 +70,6 @@ else:
     experiment, needs = plan.experiment, plan.resources
     output_of, unfinished = plan.output_of, plan.unfinished
 
-    RUN = "{dataset}/{model}/seed{seed}"
-    # The version of a run that later jobs read. Their folders are inside it.
-    TRAINED = ROOT + "/runs/" + RUN + "/versions/{run}"
-    STEP = "rsvae step run --key {wildcards.key} --log {log:q} --settings {params.settings:q}"
-    TEE = " 2>&1 | tee {log:q}"
-
     if not workflow.is_main_process:
         # Snakemake does not pass the profile's limit on, so a submission's jobs would run at once.
         workflow.register_resource("turn", 1)
@@ -75,7 +80,7 @@ else:
         seed=r"\d+",
         extractor=r"\w+",
         sampler=r"\w+",
-        run=KEY,
+        version=KEY,
 
     onstart:
         plan.announce()
@@ -85,8 +90,8 @@ else:
     rule all:
         """The paper, and a page to browse the results."""
         input:
-            ROOT + "/paper.pdf",
-            ROOT + "/index.html",
+            "<results>/paper.pdf",
+            "<results>/index.html",
 
     include: "workflow/rules/data.smk"
     include: "workflow/rules/training.smk"

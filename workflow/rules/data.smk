@@ -1,18 +1,16 @@
 # These rules download, so they run where snakemake does and not on a compute node.
 
-DATA = ROOT + "/store/data/{dataset}/{key}"
-
 
 rule data:
     """Read a dataset, and split it into training and test images."""
     output:
-        images=DATA + "/train.npy",
-        test_images=DATA + "/test.npy",
-        labels=DATA + "/labels.npy",
-        test_labels=DATA + "/test_labels.npy",
-        summary=DATA + "/summary.json",
+        images="<results>/store/data/{dataset}/{key}/train.npy",
+        test_images="<results>/store/data/{dataset}/{key}/test.npy",
+        labels="<results>/store/data/{dataset}/{key}/labels.npy",
+        test_labels="<results>/store/data/{dataset}/{key}/test_labels.npy",
+        summary="<results>/store/data/{dataset}/{key}/summary.json",
     log:
-        ROOT + "/logs/data/{dataset}/{key}.log",
+        "<logs>/data/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("data"),
     localrule: True
@@ -21,16 +19,17 @@ rule data:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --images {output.images:q} --test-images {output.test_images:q}"
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --images {output.images:q} --test-images {output.test_images:q}"
         " --labels {output.labels:q} --test-labels {output.test_labels:q}"
-        " --summary {output.summary:q}" + TEE
+        " --summary {output.summary:q} 2>&1 | tee {log:q}"
 
 
 rule inception_weights:
     output:
-        weights=ROOT + "/store/networks/inception/{key}/weights.pth",
+        weights="<results>/store/networks/inception/{key}/weights.pth",
     log:
-        ROOT + "/logs/networks/inception/{key}.log",
+        "<logs>/networks/inception/{key}.log",
     wildcard_constraints:
         key=unfinished("inception_weights"),
     localrule: True
@@ -39,15 +38,16 @@ rule inception_weights:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --weights {output.weights:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --weights {output.weights:q} 2>&1 | tee {log:q}"
 
 
 rule dinov2_weights:
     output:
-        weights=ROOT + "/store/networks/dinov2/{key}/model.safetensors",
-        config=ROOT + "/store/networks/dinov2/{key}/config.json",
+        weights="<results>/store/networks/dinov2/{key}/model.safetensors",
+        config="<results>/store/networks/dinov2/{key}/config.json",
     log:
-        ROOT + "/logs/networks/dinov2/{key}.log",
+        "<logs>/networks/dinov2/{key}.log",
     wildcard_constraints:
         key=unfinished("dinov2_weights"),
     localrule: True
@@ -56,14 +56,15 @@ rule dinov2_weights:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --weights {output.weights:q} --config {output.config:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --weights {output.weights:q} --config {output.config:q} 2>&1 | tee {log:q}"
 
 
 use rule inception_weights as authors_weights with:
     output:
-        weights=ROOT + "/store/networks/turinici/{dataset}/{key}/weights.pkl",
+        weights="<results>/store/networks/turinici/{dataset}/{key}/weights.pkl",
     log:
-        ROOT + "/logs/networks/turinici/{dataset}/{key}.log",
+        "<logs>/networks/turinici/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("authors_weights"),
 

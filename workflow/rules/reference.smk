@@ -9,12 +9,12 @@ rule merge:
         plan.description,
         preset="workflow/presets/reference.yaml",
     log:
-        ROOT + "/logs/merge.log",
+        "<logs>/merge.log",
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step merge --base config.yaml --preset {input.preset:q}" + TEE
+        "rsvae step merge --base config.yaml --preset {input.preset:q} 2>&1 | tee {log:q}"
 
 
 rule reference:

@@ -3,15 +3,15 @@ rule experiment:
     input:
         plan.results_for("experiment"),
     output:
-        ROOT + "/experiment.json",
+        "<results>/experiment.json",
     log:
-        ROOT + "/logs/experiment.log",
+        "<logs>/experiment.log",
     priority: 1
     localrule: True
     conda:
         ENV
     shell:
-        "(rsvae step link && rsvae step report {output:q})" + TEE
+        "(rsvae step link && rsvae step report {output:q}) 2>&1 | tee {log:q}"
 
 
 rule result:
@@ -19,9 +19,9 @@ rule result:
     input:
         plan.version_of,  # The jobs that make these inputs also write the documented path.
     output:
-        update(ROOT + "/{result}"),
+        update("<results>/{result}"),
     log:
-        ROOT + "/logs/result/{result}.log",
+        "<logs>/result/{result}.log",
     wildcard_constraints:
         result=r"(data|networks|runs|features|scores|studies)/(?!.*/versions/).+",
     localrule: True
@@ -34,9 +34,9 @@ rule result:
 rule study:
     """Run an experiment that needs no training."""
     output:
-        table=ROOT + "/store/studies/{name}/{key}/table.csv",
+        table="<results>/store/studies/{name}/{key}/table.csv",
     log:
-        ROOT + "/logs/study/{name}/{key}.log",
+        "<logs>/study/{name}/{key}.log",
     wildcard_constraints:
         key=unfinished("study"),
     localrule: True
@@ -45,7 +45,8 @@ rule study:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --table {output.table:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --table {output.table:q} 2>&1 | tee {log:q}"
 
 
 # Each figure and table has a rule. src/rsvae/report/catalogue.py lists the results that it reads.
@@ -66,14 +67,14 @@ for target, artifact in plan.artifacts.items():
             ),
             preview=artifact.preview or [],
         log:
-            f"{ROOT}/logs/report/{target}.log",
+            f"<logs>/report/{target}.log",
         localrule: True
         conda:
             ENV
         params:
             caption=artifact.caption,
         shell:
-            "rsvae step report {output.out:q}" + TEE
+            "rsvae step report {output.out:q} 2>&1 | tee {log:q}"
 
 
 rule paper:
@@ -82,9 +83,9 @@ rule paper:
         plan.description,
         plan.from_users_rules,
     output:
-        report(ROOT + "/paper.pdf", caption="../report/caption.rst", category="Paper"),
+        report("<results>/paper.pdf", caption="../report/caption.rst", category="Paper"),
     log:
-        ROOT + "/logs/paper.log",
+        "<logs>/paper.log",
     localrule: True
     conda:
         ENV
@@ -100,6 +101,6 @@ use rule paper as arxiv with:
         plan.description,
         plan.from_users_rules,
     output:
-        ROOT + "/arxiv.tar.gz",
+        "<results>/arxiv.tar.gz",
     log:
-        ROOT + "/logs/arxiv.log",
+        "<logs>/arxiv.log",

@@ -1,8 +1,5 @@
 # On a cluster, the jobs of the group "real" are one submission for each dataset.
 
-CLASSIFIER = ROOT + "/store/networks/{dataset}/classifier/{key}"
-REAL = "/{extractor}/{dataset}/{key}"
-
 
 rule classifier:
     """Train the small network whose features give a cheap score."""
@@ -11,10 +8,10 @@ rule classifier:
         labels=output_of("data", "labels.npy"),
         after=plan.prerequisites,
     output:
-        weights=CLASSIFIER + "/classifier.safetensors",
-        record=CLASSIFIER + "/classifier.json",
+        weights="<results>/store/networks/{dataset}/classifier/{key}/classifier.safetensors",
+        record="<results>/store/networks/{dataset}/classifier/{key}/classifier.json",
     log:
-        ROOT + "/logs/classifier/{dataset}/{key}.log",
+        "<logs>/classifier/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("classifier"),
     group:
@@ -31,8 +28,9 @@ rule classifier:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --images {input.images:q} --labels {input.labels:q}"
-        " --weights {output.weights:q} --record {output.record:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --images {input.images:q} --labels {input.labels:q}"
+        " --weights {output.weights:q} --record {output.record:q} 2>&1 | tee {log:q}"
 
 
 rule features:
@@ -41,9 +39,9 @@ rule features:
         weights=plan.feature_weights,  # from classifier, inception_weights or dinov2_weights
         after=plan.prerequisites,
     output:
-        features=TRAINED + "/features/{extractor}/{sampler}/{key}/features.safetensors",
+        features="<trained>/features/{extractor}/{sampler}/{key}/features.safetensors",
     log:
-        ROOT + "/logs/features/" + RUN + "/{extractor}-{sampler}-{run}-{key}.log",
+        "<logs>/features/<run>/{extractor}-{sampler}-{version}-{key}.log",
     wildcard_constraints:
         key=unfinished("features"),
     group:
@@ -60,8 +58,9 @@ rule features:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --images {input.images:q} --weights {input.weights:q}"
-        " --features {output.features:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --images {input.images:q} --weights {input.weights:q}"
+        " --features {output.features:q} 2>&1 | tee {log:q}"
 
 
 rule score:
@@ -70,9 +69,9 @@ rule score:
         generated=output_of("features", "features.safetensors"),
         after=plan.prerequisites,
     output:
-        score=TRAINED + "/score/{extractor}/{sampler}/{key}/score.json",
+        score="<trained>/score/{extractor}/{sampler}/{key}/score.json",
     log:
-        ROOT + "/logs/score/" + RUN + "/{extractor}-{sampler}-{run}-{key}.log",
+        "<logs>/score/<run>/{extractor}-{sampler}-{version}-{key}.log",
     wildcard_constraints:
         key=unfinished("score"),
     group:
@@ -88,8 +87,9 @@ rule score:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --real {input.real:q} --generated {input.generated:q}"
-        " --score {output.score:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --real {input.real:q} --generated {input.generated:q}"
+        " --score {output.score:q} 2>&1 | tee {log:q}"
 
 
 rule memorisation:
@@ -100,9 +100,9 @@ rule memorisation:
         test_images=output_of("data", "test.npy"),
         after=plan.prerequisites,
     output:
-        nearest=TRAINED + "/memorisation/{sampler}/{key}/nearest.npz",
+        nearest="<trained>/memorisation/{sampler}/{key}/nearest.npz",
     log:
-        ROOT + "/logs/memorisation/" + RUN + "/{sampler}-{run}-{key}.log",
+        "<logs>/memorisation/<run>/{sampler}-{version}-{key}.log",
     wildcard_constraints:
         key=unfinished("memorisation"),
     group:
@@ -117,8 +117,9 @@ rule memorisation:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --samples {input.samples:q} --images {input.images:q}"
-        " --test-images {input.test_images:q} --nearest {output.nearest:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --samples {input.samples:q} --images {input.images:q}"
+        " --test-images {input.test_images:q} --nearest {output.nearest:q} 2>&1 | tee {log:q}"
 
 
 # Every score of a dataset compares with the features of its test images.
@@ -128,9 +129,9 @@ use rule features as test_features with:
         weights=plan.feature_weights,
         after=plan.prerequisites,
     output:
-        features=ROOT + "/store/test_features" + REAL + "/features.safetensors",
+        features="<results>/store/test_features/{extractor}/{dataset}/{key}/features.safetensors",
     log:
-        ROOT + "/logs/test_features" + REAL + ".log",
+        "<logs>/test_features/{extractor}/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("test_features"),
     group:
@@ -144,9 +145,9 @@ use rule features as baseline_features with:
         weights=plan.feature_weights,
         after=plan.prerequisites,
     output:
-        features=ROOT + "/store/baseline_features" + REAL + "/features.safetensors",
+        features="<results>/store/baseline_features/{extractor}/{dataset}/{key}/features.safetensors",
     log:
-        ROOT + "/logs/baseline_features" + REAL + ".log",
+        "<logs>/baseline_features/{extractor}/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("baseline_features"),
     group:
@@ -158,9 +159,9 @@ use rule score as baseline_score with:
         real=output_of("test_features", "features.safetensors"),
         generated=output_of("baseline_features", "features.safetensors"),
     output:
-        score=ROOT + "/store/baseline_score" + REAL + "/score.json",
+        score="<results>/store/baseline_score/{extractor}/{dataset}/{key}/score.json",
     log:
-        ROOT + "/logs/baseline_score" + REAL + ".log",
+        "<logs>/baseline_score/{extractor}/{dataset}/{key}.log",
     wildcard_constraints:
         key=unfinished("baseline_score"),
     group:

@@ -1,14 +1,12 @@
 # On a cluster, the jobs of the group "run" are one submission, in which they take turns.
 
-VERSION = ROOT + "/runs/" + RUN + "/versions/{key}"
-
 
 rule check:
     """Check that the GPU's results match the CPU's, before any job that may use a GPU."""
     output:
-        temp(touch(ROOT + "/logs/check.passed")),
+        temp(touch("<logs>/check.passed")),
     log:
-        ROOT + "/logs/check.log",
+        "<logs>/check.log",
     retries: 1
     conda:
         ENV
@@ -19,7 +17,7 @@ rule check:
         mem_mb=8000,
         runtime=20,
     shell:
-        "rsvae step check" + TEE
+        "rsvae step check 2>&1 | tee {log:q}"
 
 
 # Snakemake deletes a job's outputs before it starts, so the checkpoints are not outputs.
@@ -31,11 +29,11 @@ rule train:
         authors_weights=output_of("authors_weights", "weights.pkl"),
         after=plan.prerequisites,
     output:
-        weights=VERSION + "/weights.safetensors",
-        trace=VERSION + "/trace.csv",
-        record=VERSION + "/run.json",
+        weights="<results>/runs/<run>/versions/{key}/weights.safetensors",
+        trace="<results>/runs/<run>/versions/{key}/trace.csv",
+        record="<results>/runs/<run>/versions/{key}/run.json",
     log:
-        ROOT + "/logs/train/" + RUN + "/{key}.log",
+        "<logs>/train/<run>/{key}.log",
     wildcard_constraints:
         key=unfinished("train"),
     group:
@@ -52,15 +50,17 @@ rule train:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --images {input.images:q} --test-images {input.test_images:q}"
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --images {input.images:q} --test-images {input.test_images:q}"
         " --summary {input.summary:q} --file={input.authors_weights:q}"
-        " --weights {output.weights:q} --trace {output.trace:q} --record {output.record:q}" + TEE
+        " --weights {output.weights:q} --trace {output.trace:q} --record {output.record:q}"
+        " 2>&1 | tee {log:q}"
 
 
 rule submission:
     """Take the place of `train` for a trained run, so that its other jobs are one submission."""
     output:
-        temp(touch(ROOT + "/logs/submission/" + RUN + ".started")),
+        temp(touch("<logs>/submission/<run>.started")),
     group:
         "run"
     resources:
@@ -75,9 +75,9 @@ rule samples:
         images=output_of("data", "train.npy"),
         after=plan.prerequisites,
     output:
-        samples=TRAINED + "/samples/{sampler}/{key}/samples.npy",
+        samples="<trained>/samples/{sampler}/{key}/samples.npy",
     log:
-        ROOT + "/logs/samples/" + RUN + "/{sampler}-{run}-{key}.log",
+        "<logs>/samples/<run>/{sampler}-{version}-{key}.log",
     wildcard_constraints:
         key=unfinished("samples"),
     group:
@@ -92,8 +92,9 @@ rule samples:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --weights {input.weights:q} --images {input.images:q}"
-        " --samples {output.samples:q}" + TEE
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --weights {input.weights:q} --images {input.images:q}"
+        " --samples {output.samples:q} 2>&1 | tee {log:q}"
 
 
 rule latents:
@@ -106,12 +107,12 @@ rule latents:
         test_labels=output_of("data", "test_labels.npy"),
         after=plan.prerequisites,
     output:
-        codes=TRAINED + "/latents/{key}/codes.npz",
-        training_codes=TRAINED + "/latents/{key}/training_codes.npz",
-        sheets=TRAINED + "/latents/{key}/sheets.npz",
-        probe=TRAINED + "/latents/{key}/probe.json",
+        codes="<trained>/latents/{key}/codes.npz",
+        training_codes="<trained>/latents/{key}/training_codes.npz",
+        sheets="<trained>/latents/{key}/sheets.npz",
+        probe="<trained>/latents/{key}/probe.json",
     log:
-        ROOT + "/logs/latents/" + RUN + "/{run}-{key}.log",
+        "<logs>/latents/<run>/{version}-{key}.log",
     wildcard_constraints:
         key=unfinished("latents"),
     group:
@@ -126,7 +127,8 @@ rule latents:
     params:
         settings=plan.settings,
     shell:
-        STEP + " --weights {input.weights:q} --images {input.images:q} --labels {input.labels:q}"
+        "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
+        " --weights {input.weights:q} --images {input.images:q} --labels {input.labels:q}"
         " --test-images {input.test_images:q} --test-labels {input.test_labels:q}"
         " --codes {output.codes:q} --training-codes {output.training_codes:q}"
-        " --sheets {output.sheets:q} --probe {output.probe:q}" + TEE
+        " --sheets {output.sheets:q} --probe {output.probe:q} 2>&1 | tee {log:q}"

@@ -20,6 +20,7 @@ NOT_HASHED = (
     "rsvae/cli.py",
     "rsvae/pipeline/",
     "rsvae/config/",
+    "rsvae/models/checks.py",
     *(f"rsvae/util/{name}.py" for name in ("errors", "files", "locks", "progress", "downloads")),
     *(f"rsvae/util/{name}.py" for name in ("limits", "devices", "gpus", "fingerprints")),
     *(f"rsvae/util/{name}.py" for name in ("loading", "code_hashes", "snapshots", "tracking")),
