@@ -1,24 +1,40 @@
 """Result files with chosen values, in place of training."""
 
+import io
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
-from support import blobs, pdf_text
+from support import REPOSITORY, blobs, pdf_text
 from support import run as run_command
 
 from rsvae.config import records
 from rsvae.config.registry import metric_name
 from rsvae.report import results
+from rsvae.report.reproduction import claims
 from rsvae.util import files
 
+PRESET = REPOSITORY / "workflow/presets/reference.yaml"
+PUBLISHED = REPOSITORY / "results/reference"
+# By model and seed, for the fixture `study`.
+STUDY_FID = {
+    "mine-latent_dim_8-weight_10": [30, 31, 35],
+    "mine-latent_dim_8-weight_100": [20, 21, 22],
+    "mine-latent_dim_16-weight_10": [50, 51, 52],
+    "mine-latent_dim_16-weight_100": [40, 41, 42],
+    "rs": [60, 61, 62],
+    "vae": [70, 71, 72],
+}
+MEMORISATION = {"memorisation": 0.02, "memorisation_low": -0.04, "memorisation_high": 0.1}
 WAVE = np.sin(np.arange(101) * 2.0)
 
 
 def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
-    """`fid` and `curves` are by model."""
+    """Write every result file of the experiment. `fid` and `curves` are by model."""
     for run in experiment.runs():
         write_run(experiment, run, (curves or {}).get(run.model, {}), images)
     for run in experiment.runs() + experiment.floors():
-        value = float(np.ravel(fid.get(run.model, 1))[run.seed])
+        value = float(np.resize(fid.get(run.model, 1), 8)[run.seed])
         for scoring in experiment.scorings(run):
             network = scoring.extractor
             scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
@@ -50,17 +66,17 @@ def write_run(experiment, run, curves, images):
     np.savez(experiment.paths.sheets(run), **arrays)
     for sampler in experiment.samplers(run):
         sheet = {"samples": blobs(20), "training_images": blobs(20, seed=1)}
-        np.savez(experiment.paths.nearest(run, sampler), memorisation=0.02, count=20, **sheet)
+        np.savez(experiment.paths.nearest(run, sampler), count=20, **MEMORISATION, **sheet)
     experiment.paths.weights(run).write_text("")
-    codes = np.random.default_rng(run.seed).normal(size=(20, 8))
-    latents = {
-        "codes": codes,
+    latents = np.random.default_rng(run.seed).normal(size=(20, 8))
+    encoded = {
+        "codes": latents,
         "labels": np.arange(20) % 2,
         "traversals": blobs(56).reshape(8, 7, 1, 16, 16),
     }
     probe = {"accuracy": 0.8 + run.seed / 100, "test_images": 20}
     encodes = settings.encoder != "none"
-    np.savez(experiment.paths.codes(run), **latents if encodes else {})
+    np.savez(experiment.paths.codes(run), **encoded if encodes else {})
     files.write_json(experiment.paths.probe(run), probe if encodes else {})
 
 
@@ -75,7 +91,7 @@ def diverge(experiment, run, epoch):
 
 
 def pasted(folder, narrow, wide):
-    """The text of a two-column article with those tables, none of which may stick out."""
+    """Return the text of a two-column article with those tables, which must all fit."""
     floats = [("table", path) for path in narrow] + [("table*", path) for path in wide]
     body = "".join(
         rf"\begin{{{kind}}}\footnotesize\setlength\tabcolsep{{3pt}}{path.read_text()}\end{{{kind}}}"
@@ -86,3 +102,12 @@ def pasted(folder, narrow, wide):
     log = run_command("pdflatex", "-interaction=nonstopmode", "pasted.tex", cwd=folder)
     assert r"Overfull \hbox" not in log
     return pdf_text(folder / "pasted.pdf")
+
+
+def claim(experiment, text):
+    table = pd.read_csv(io.StringIO(claims.claims_csv(experiment)), dtype=str, index_col="claim")
+    return table.loc[text]
+
+
+def write(file, text):
+    files.write(Path(file), text)

@@ -1,1 +1,5 @@
-"""Result files to figures, tables and the paper. Nothing here imports torch."""
+"""Turn result files into figures, tables, a web page and the paper, without importing torch."""
+
+from rsvae.report.reproduction import original
+
+__all__ = ["original"]

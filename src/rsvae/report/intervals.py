@@ -1,4 +1,4 @@
-"""Means over seeds, and what their spread allows one to say."""
+"""Means over seeds with their 95% confidence intervals."""
 
 import math
 import statistics
@@ -10,14 +10,18 @@ from scipy.special import stdtrit
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean over `count` seeds, with a 95% interval."""
+
     mean: float
     margin: float
-    """Half the width of Student's 95% interval. With one seed it is infinite."""
+    """Half the width of Student's interval. It is infinite for one seed."""
     count: int = 1
+    bounds: tuple[float, float] | None = None
+    """An interval that replaces Student's, for a score whose interval is not symmetric."""
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Estimate":
-        """NaN stands for a run that diverged, and is left out."""
+        """Return the mean of the seeds' values. NaN stands for a diverged run, and is left out."""
         values = [value for value in values if not math.isnan(value)]
         count = len(values)
         if count < 2:
@@ -25,8 +29,12 @@ class Estimate:
         error = statistics.stdev(values) / math.sqrt(count)
         return cls(statistics.fmean(values), _quantile(count - 1) * error, count)
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.bounds or (self.mean - self.margin, self.mean + self.margin)
+
     def minus(self, other: "Estimate") -> "Estimate":
-        """With Welch's interval, which takes the two spreads as unrelated."""
+        """Return the difference of two means with Welch's interval, for unequal variances."""
         difference, both = self.mean - other.mean, (self, other)
         if math.isinf(self.margin + other.margin):
             return Estimate(difference, math.inf)
@@ -38,10 +46,15 @@ class Estimate:
         return Estimate(difference, _quantile(freedom) * math.sqrt(sum(variances)))
 
     def text(self, decimals: int) -> str:
+        """Format as "24.6 ± 0.6", "0.02 [−0.04, 0.08]", "24.6" for one seed, or "diverged"."""
         if math.isnan(self.mean):
             return "diverged"
-        margin = f" ± {self.margin:.{decimals}f}" if math.isfinite(self.margin) else ""
-        return f"{self.mean:z.{decimals}f}{margin}".replace("-", "−")
+        text = f"{self.mean:z.{decimals}f}"
+        if self.bounds:
+            text += f" [{self.bounds[0]:z.{decimals}f}, {self.bounds[1]:z.{decimals}f}]"
+        elif math.isfinite(self.margin):
+            text += f" ± {self.margin:.{decimals}f}"
+        return text.replace("-", "−")
 
 
 def _quantile(freedom: float) -> float:
@@ -49,7 +62,7 @@ def _quantile(freedom: float) -> float:
 
 
 def winner(estimates: Mapping[str, Estimate], *, lowest: bool = True) -> str | None:
-    """The one whose whole interval is better than each other's whole interval."""
+    """Return the name of the best estimate if its interval overlaps no other, and else None."""
     estimates = {name: one for name, one in estimates.items() if not math.isnan(one.mean)}
     if len(estimates) < 2:
         return None

@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from pylatexenc.latexencode import unicode_to_latex
 
@@ -17,14 +16,14 @@ from rsvae.util.errors import InputError
 
 # TeX would turn these into curly quotation marks.
 QUOTES = {'"': r"{\textquotedbl}", "'": r"{\textquotesingle}", "`": r"{\textasciigrave}"}
-# These are in the shipped labels. They print, so a default plan need not start LaTeX.
-SHIPPED_CHARACTERS = "λ¹"
+# The shipped labels and our own tables use these. They print, so LaTeX need not be asked.
+PRINTABLE = "λμβ¹₁±−–×’"  # noqa: RUF001
 # The fonts of both paper templates. `\tracinglostchars=3` makes a missing glyph an error.
 FONTS = r"\usepackage[T1]{fontenc}\usepackage{amsmath,amssymb,mathptmx}\tracinglostchars=3"
 
 
 def escape(text: str) -> str:
-    """Return LaTeX that prints `text` literally, and runs no command in it."""
+    """Return LaTeX that prints `text` literally. A character that it lacks becomes <U+XXXX>."""
     text = re.sub(r"\b'\b", "’", unicodedata.normalize("NFC", text))  # An apostrophe.
     escaped = "".join(map(_escape_character, text))
     # TeX would join -- into a dash, and ,, into a quotation mark.
@@ -35,31 +34,23 @@ def escape(text: str) -> str:
 
 @cache
 def _escape_character(character: str) -> str:
+    if not character.isascii() and character not in PRINTABLE and first_unprintable(character):
+        return escape(f"<U+{ord(character):04X}>")
+    return _to_latex(character)
+
+
+def _to_latex(character: str) -> str:
     if character.isspace():
         return " "
     if not character.isprintable():
-        return _code_point(character)
-    converted: str = QUOTES.get(character) or unicode_to_latex(
-        character, unknown_char_warning=False
-    )
+        return escape(f"<U+{ord(character):04X}>")
+    converted: str = unicode_to_latex(character, unknown_char_warning=False)
     is_math = r"\ensuremath" in converted and not unicodedata.combining(character)
+    if character.isascii() or is_math or "\\" not in converted:
+        return QUOTES.get(character, converted)
     # Other commands of pylatexenc may need a package or print a look-alike (H with a bar for Ħ).
-    # LaTeX reads those characters as UTF-8, and stops at one that it lacks.
-    return converted if character.isascii() or is_math or "\\" not in converted else character
-
-
-def _code_point(character: str) -> str:
-    return escape(f"<U+{ord(character):04X}>")
-
-
-def fallbacks(source: str) -> list[str]:
-    """Return preamble lines that print each character of `source` that LaTeX lacks as <U+XXXX>."""
-    return [
-        rf"\ifcsname u8:\detokenize{{{character}}}\endcsname\else"
-        rf"\DeclareUnicodeCharacter{{{ord(character):04X}}}{{{_code_point(character)}}}\fi"
-        for character in sorted(set(source))
-        if not character.isascii()
-    ]
+    # LaTeX reads the character itself as UTF-8, and stops if it lacks it.
+    return character
 
 
 def check_printable(experiment: Experiment) -> None:
@@ -77,9 +68,9 @@ def check_printable(experiment: Experiment) -> None:
         character: (key, text)
         for key, text in texts
         for character in unicodedata.normalize("NFC", text or "")
-        if not character.isascii() and character not in SHIPPED_CHARACTERS
+        if not character.isascii() and character not in PRINTABLE
     }
-    if found_in and shutil.which("pdflatex") and (bad := first_unprintable("".join(found_in))):
+    if found_in and (bad := first_unprintable("".join(found_in))):
         key, text = found_in[bad]
         raise InputError(
             f"{key}: pdfLaTeX cannot print {bad!r} (U+{ord(bad):04X}) in {text!r}. "
@@ -90,7 +81,9 @@ def check_printable(experiment: Experiment) -> None:
 @cache
 def first_unprintable(characters: str) -> str | None:
     """Compile the characters with pdflatex, and return the one at which it stops, if any."""
-    body = "\n".join(rf"\typeout{{trying {ord(one)}}}{escape(one)}\par" for one in characters)
+    if shutil.which("pdflatex") is None:
+        return None
+    body = "\n".join(rf"\typeout{{trying {ord(one)}}}{_to_latex(one)}\par" for one in characters)
     source = rf"\documentclass{{article}}{FONTS}\begin{{document}}{body}\end{{document}}"
     command = ("pdflatex", "-draftmode", "-interaction=nonstopmode", "-halt-on-error", "text.tex")
     with tempfile.TemporaryDirectory() as folder:
@@ -98,11 +91,6 @@ def first_unprintable(characters: str) -> str | None:
         done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
     tried = re.findall(rb"^trying (\d+)", done.stdout, re.MULTILINE)
     return chr(int(tried[-1])) if done.returncode and tried else None
-
-
-def estimate(value: Any, decimals: int, *, bold: bool) -> str:
-    text = escape(value.text(decimals).replace(" ", ""))
-    return rf"\textbf{{{text}}}" if bold else text
 
 
 def row(*cells: str) -> str:
@@ -122,7 +110,7 @@ def wrapping(share: float) -> str:
 
 def ragged(text: str) -> str:
     """Return `text` as a left-aligned cell of a `wrapping` column, without the package array."""
-    return rf"\rightskip=0pt plus 1fil\relax {text}" if text else ""
+    return rf"\rightskip=0pt plus 1fil\relax {escape(text)}" if text else ""
 
 
 def table(columns: str, header: Sequence[str], rows: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The figures, tables and numbers that a paper's LaTeX names. Nothing is compiled."""
+"""Find the figures, tables and numbers that a paper's LaTeX names, before any of them exists."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAIN = "paper.tex"
-# With a # or a backslash, it is part of a macro's definition and no name.
+IMAGE_SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg")
+# An argument with a # or a backslash belongs to a macro's definition, and is not a name.
 NAME = r"([^{}#\\]+)"
 OPTIONS = r"\*?\s*(?:\[[^\]]*\]\s*)?"
 # Each way to name a result, and the suffix of its file if the name has none.
@@ -17,9 +18,12 @@ USES = {
     rf"\\input\s*\{{(?:\./)?tables/{NAME}\}}": ".tex",
     rf"\\resultnumber\s*\{{{NAME}\}}": ".txt",
 }
-TESTS = {rf"\\iffigure\s*\{{{NAME}\}}": ".pdf", rf"\\iftable\s*\{{{NAME}\}}": ".tex"}
+CONDITIONS = {rf"\\iffigure\s*\{{{NAME}\}}": ".pdf", rf"\\iftable\s*\{{{NAME}\}}": ".tex"}
 INCLUDED = rf"\\(?:input|include)\s*\{{{NAME}\}}"
-UNREAD = re.compile(
+GRAPHICS_PATH = r"\\graphicspath\s*\{((?:\s*\{[^{}]*\})*)\s*\}"
+BARE_IMAGE = rf"\\includegraphics{OPTIONS}\{{([^{{}}#\\/]+)\}}"
+# Comments and verbatim text. An escaped \\ or \% is matched so that it starts no comment.
+IGNORED = re.compile(
     r"%[^\n]*|\\verb(?P<mark>[^a-zA-Z\s]).*?(?P=mark)|\\iffalse\b.*?\\(?:else|fi)\b"
     r"|\\begin\{(?P<block>verbatim|comment)\}.*?\\end\{(?P=block)\}|\\end\{document\}.*"
     r"|(?P<escaped>\\[\\%])",
@@ -29,25 +33,45 @@ UNREAD = re.compile(
 
 class Manuscript(NamedTuple):
     named: dict[str, Path]
-    """The name of each result's file, and the source that names it."""
+    """The file name of each result, and the first source file that names it."""
     optional: set[str]
-    """Those that it asks about, with \\iffigure or \\iftable."""
+    """The results that the paper tests for with \\iffigure or \\iftable."""
 
 
 def read(sources: Path) -> Manuscript:
-    """From paper.tex and all that it includes."""
-    manuscript, chapters = Manuscript({}, set()), [sources / MAIN]
-    for chapter in filter(Path.is_file, chapters):  # The list grows as it is read.
-        text = chapter.read_text("utf-8", errors="replace")
-        text = UNREAD.sub(lambda match: match["escaped"] or "", text)
+    """Scan paper.tex in the folder `sources`, and every file that it includes."""
+    manuscript, texts = Manuscript({}, set()), _texts(sources)
+    declared = "".join(re.findall(GRAPHICS_PATH, "\n".join(texts.values())))
+    image_folders = [sources / folder for folder in re.findall(r"\{([^{}]*)\}", declared)]
+    for source, text in texts.items():
         for file in _files(USES, text):
-            manuscript.named.setdefault(file, chapter)
-        manuscript.optional.update(_files(TESTS, text))
-        for name in re.findall(INCLUDED, text):
-            included = sources / f"{name.strip().removesuffix('.tex')}.tex"
-            if included.resolve() not in map(Path.resolve, chapters):
-                chapters.append(included)
+            manuscript.named.setdefault(file, source)
+        manuscript.optional.update(_files(CONDITIONS, text))
+        # With figures/ in \graphicspath, a bare name is a result unless the user has that image.
+        if sources / "figures" in image_folders:
+            for file in _files({BARE_IMAGE: ".pdf"}, text):
+                if not any(is_present(folder / file) for folder in (sources, *image_folders)):
+                    manuscript.named.setdefault(file, source)
     return manuscript
+
+
+def is_present(path: Path) -> bool:
+    """Tell whether LaTeX finds a file for `path`: without its suffix, or as another image type."""
+    suffixes = IMAGE_SUFFIXES if path.suffix == ".pdf" else (path.suffix,)
+    return any(map(Path.is_file, [path.with_suffix(""), *map(path.with_suffix, suffixes)]))
+
+
+def _texts(sources: Path) -> dict[Path, str]:
+    """Return the text of paper.tex and of each included file, without comments."""
+    texts, queue = {}, [sources / MAIN]
+    for source in filter(Path.is_file, queue):  # The queue grows during the loop.
+        text = source.read_text("utf-8", errors="replace")
+        texts[source] = IGNORED.sub(lambda match: match["escaped"] or "", text)
+        for name in re.findall(INCLUDED, texts[source]):
+            included = sources / f"{name.strip().removesuffix('.tex')}.tex"
+            if included.resolve() not in map(Path.resolve, queue):
+                queue.append(included)
+    return texts
 
 
 def _files(patterns: dict[str, str], text: str) -> Iterator[str]:

@@ -1,6 +1,9 @@
-"""The result files as tables, and the statistics that are read from traces."""
+"""Read an experiment's result files into arrays, tables and means over seeds."""
 
+import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -10,21 +13,24 @@ from numpy.typing import NDArray
 from rsvae.config import differences
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import OFFICIAL_INCEPTION, PRIOR, metric_name, of_sampler
+from rsvae.config.registry import EXTRACTORS, METRICS, PRIOR, metric_name, of_sampler
 from rsvae.config.schema import REAL_IMAGES
-from rsvae.report import original
-from rsvae.report.intervals import Estimate
+from rsvae.report.intervals import Estimate, winner
 from rsvae.util import files
 
-# Fewer points have no second difference, and their correlation is always ±1.
-MIN_SETTLED = 3
 SCORE_COLUMNS = [
     *("dataset", "model", "seed", "epochs", "samples", "metric", "value"),
     *("feature_weights", "feature_precision", "real_images", "method"),
 ]
+MEMORISATION = ("memorisation", "memorisation_low", "memorisation_high")
+# The SHA-256 of model.safetensors in facebook/dinov2-small, the default of the key `dinov2`.
+DINOV2_SMALL = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+
+Arrays = dict[str, NDArray[Any]]
 
 
 def diverged_epoch(experiment: Experiment, run: Run) -> int | None:
+    """Return the epoch in which the run's loss became NaN or infinite, if it did."""
     if run.model == REAL_IMAGES:
         return None
     epoch: int | None = files.read_json(experiment.paths.record(run)).get("diverged_epoch")
@@ -32,7 +38,7 @@ def diverged_epoch(experiment: Experiment, run: Run) -> int | None:
 
 
 def finished(experiment: Experiment, runs: list[Run]) -> list[Run]:
-    """Those that did not diverge."""
+    """Return the runs that did not diverge."""
     return [run for run in runs if not diverged_epoch(experiment, run)]
 
 
@@ -44,19 +50,27 @@ def study(experiment: Experiment, name: str) -> pd.DataFrame:
     return pd.read_csv(experiment.paths.study(name))
 
 
-def sheets(experiment: Experiment, run: Run) -> dict[str, NDArray[np.uint8]]:
-    """Empty for a diverged run, and for a published one that is not its model's first."""
-    if diverged_epoch(experiment, run) or not experiment.has(experiment.paths.sheets(run)):
-        return {}
-    with np.load(experiment.paths.sheets(run)) as arrays:
-        return dict(arrays)
+def claims(experiment: Experiment) -> pd.DataFrame:
+    return pd.read_csv(experiment.paths.product("claims.csv"), dtype=str, keep_default_na=False)
 
 
-def latents(experiment: Experiment, run: Run) -> dict[str, NDArray[Any]]:
-    """Empty for a GAN, a diverged run, a published one, and one that version 0.1 sampled."""
-    if diverged_epoch(experiment, run) or not experiment.paths.codes(run).exists():
+def sheets(experiment: Experiment, run: Run) -> Arrays:
+    return _arrays(experiment, run, experiment.paths.sheets(run))
+
+
+def latents(experiment: Experiment, run: Run) -> Arrays:
+    return _arrays(experiment, run, experiment.paths.codes(run))
+
+
+def nearest(experiment: Experiment, run: Run, sampler: str = PRIOR) -> Arrays:
+    return _arrays(experiment, run, experiment.paths.nearest(run, sampler))
+
+
+def _arrays(experiment: Experiment, run: Run, path: Path) -> Arrays:
+    """Read a run's .npz. Return no arrays if it diverged, or was published without that file."""
+    if diverged_epoch(experiment, run) or not path.exists():
         return {}
-    with np.load(experiment.paths.codes(run)) as arrays:
+    with np.load(path) as arrays:
         return dict(arrays)
 
 
@@ -65,155 +79,143 @@ def classes(experiment: Experiment, dataset: str) -> list[str]:
     return list(summary.get("read", {}).get("classes", []))
 
 
-def claims(experiment: Experiment) -> pd.DataFrame:
-    return pd.read_csv(experiment.paths.product("claims.csv"), dtype=str, keep_default_na=False)
-
-
-def nearest(experiment: Experiment, run: Run, sampler: str = PRIOR) -> dict[str, NDArray[Any]]:
-    """Empty for a diverged run, and for one that version 0.1 sampled."""
-    if diverged_epoch(experiment, run) or not experiment.paths.nearest(run, sampler).exists():
-        return {}
-    with np.load(experiment.paths.nearest(run, sampler)) as arrays:
-        return dict(arrays)
-
-
 def score(experiment: Experiment, runs: list[Run], extractor: str, name: str = "fd") -> Estimate:
-    """Of the samples from N(0, I)."""
+    """Return the mean over the runs of one score of the samples from N(0, I)."""
     paths = (experiment.paths.score(extractor, run) for run in finished(experiment, runs))
     return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, name)] for p in paths)
 
 
 def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
-    return Estimate.of(
-        trace(experiment, run)[column].iloc[-1] for run in finished(experiment, runs)
-    )
+    """Return the mean over the runs of a trace's column at the last epoch."""
+    traces = (trace(experiment, run) for run in finished(experiment, runs))
+    return Estimate.of(one[column].iloc[-1] for one in traces)
 
 
 def scores(experiment: Experiment) -> pd.DataFrame:
-    """The rows of scores.csv."""
+    """Return the rows of scores.csv."""
     rows, described = [], descriptions(experiment)
     for run in experiment.runs() + experiment.floors():
-        trained = run.model != REAL_IMAGES
-        cell = run._asdict() | {"epochs": experiment.settings(run).epochs if trained else 0}
-        cell |= described.get(run, {"method": REAL_IMAGES})
-        if epoch := diverged_epoch(experiment, run):
-            rows.append(cell | {"samples": 0, "metric": "diverged_epoch", "value": epoch})
-            continue
-        rows += (cell | measure for measure in _of_samples(experiment, run))
-        if trained and not np.isnan(error := final(experiment, [run], "reconstruction").mean):
-            tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
-            rows.append(cell | {"samples": tested, "metric": "test_error", "value": error})
-        if experiment.paths.probe(run).exists() and (
-            probe := files.read_json(experiment.paths.probe(run))
-        ):
-            score = {"metric": "probe_accuracy", "value": probe["accuracy"]}
-            rows.append(cell | score | {"samples": probe["test_images"]})
+        epochs = 0 if run.model == REAL_IMAGES else experiment.settings(run).epochs
+        shared = run._asdict() | {"epochs": epochs} | described.get(run, {"method": REAL_IMAGES})
+        rows += (shared | measured for measured in _measurements(experiment, run))
     settings = [key for key in differences.differing(experiment) if key not in SCORE_COLUMNS]
-    table = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *settings])
-    # The rows that lack a count or a setting would turn the whole numbers of the others to floats.
-    whole = [
+    table = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *settings, "feature_network"])
+    # Without Int64, one empty cell would turn a column of integers into floats.
+    integers = [
         name
         for name in ("real_images", *settings)
         if all(type(row.get(name, 0)) is int for row in rows)
     ]
-    return table.astype(dict.fromkeys(whole, "Int64"))
+    return table.astype(dict.fromkeys(integers, "Int64"))
 
 
-def _of_samples(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
+def _measurements(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
+    """Yield the metric, value and origin of each of the run's rows in scores.csv."""
+    if epoch := diverged_epoch(experiment, run):
+        yield {"samples": 0, "metric": "diverged_epoch", "value": epoch}
+        return
     for scoring in experiment.scorings(run):
         record = files.read_json(experiment.score_file(run, scoring))
+        weights = record["features"]["weights_sha256"]
         origin = {
             "samples": record["samples"],
-            "feature_weights": record["features"]["weights_sha256"],
+            "feature_weights": weights,
             "feature_precision": record["features"]["precision"],
             "real_images": record["real_images"],
+            "feature_network": network_name(experiment, scoring.extractor, weights),
         }
         for metric, value in record["scores"].items():
             yield origin | {"metric": of_sampler(scoring.sampler, metric), "value": value}
-    for sampler in experiment.samplers(run) if run.model != REAL_IMAGES else []:
-        if found := nearest(experiment, run, sampler):
-            metric, value = of_sampler(sampler, "memorisation"), float(found["memorisation"])
-            yield {"samples": int(found["count"]), "metric": metric, "value": value}
+    if run.model == REAL_IMAGES:
+        return
+    for sampler in experiment.samplers(run):
+        arrays = nearest(experiment, run, sampler)
+        # Older files have no interval, without which the score cannot be told from chance.
+        for name in MEMORISATION if "memorisation_low" in arrays else ():
+            metric, value = of_sampler(sampler, name), float(arrays[name])
+            yield {"samples": int(arrays["count"]), "metric": metric, "value": value}
+    if not np.isnan(error := final(experiment, [run], "reconstruction").mean):
+        tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
+        yield {"samples": tested, "metric": "test_error", "value": error}
+    probe_file = experiment.paths.probe(run)
+    if probe_file.exists() and (probe := files.read_json(probe_file)):
+        tested, accuracy = probe["test_images"], probe["accuracy"]
+        yield {"samples": tested, "metric": "probe_accuracy", "value": accuracy}
 
 
 def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
-    """Each run's method, and its values of the settings that differ. A list is given as text."""
+    """Return each run's method, and its values of the settings that differ between runs."""
     keys, described = differences.differing(experiment), {}
     for run in experiment.runs():
-        values = differences.values_of(experiment, run, keys)
+        values = without_folders(differences.values_of(experiment, run, keys))
         values |= {key: str(value) for key, value in values.items() if isinstance(value, list)}
         described[run] = {"method": experiment.config.point(run.model).method} | values
     return described
 
 
-def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:
-    """By model, from one dataset's rows of scores.csv."""
-    by_model = scores[scores.metric == metric].groupby("model").value
-    return {str(model): Estimate.of(values) for model, values in by_model}
+def without_folders(value: Any) -> Any:
+    """Make a setting's value fit to publish: /home/me/data/x.npy becomes dir-3fa2/x.npy.
 
-
-def settled(whole: pd.DataFrame) -> pd.DataFrame:
-    """A trace from epoch 100 or, in a run shorter than the paper's, after its first fifth."""
-    last = max(whole.index, default=0)
-    return whole[whole.index >= min(original.SETTLED, last / 5)]
-
-
-def correlation(whole: pd.DataFrame, first: str, second: str) -> float | None:
-    """Pearson's r over the settled epochs."""
-    part = settled(whole)
-    return float(part[first].corr(part[second])) if len(part) >= MIN_SETTLED else None
-
-
-def mean_correlation(experiment: Experiment, runs: list[Run], *columns: str) -> Estimate | None:
-    """Of each seed's own correlation."""
-    each = [correlation(trace(experiment, run), *columns) for run in finished(experiment, runs)]
-    known = [r for r in each if r is not None and np.isfinite(r)]
-    return Estimate.of(known) if known else None
-
-
-def oscillation(whole: pd.DataFrame, column: str) -> float | None:
-    """The standard deviation of the jitter over the settled epochs, without the descent.
-
-    Second differences remove a smooth curve, and multiply the variance of independent jitter by 6.
+    The short hash of the folder keeps apart two files of the same name.
     """
-    part = settled(whole)[column]
-    evenly_spaced = part[part.index % 5 == 0].to_numpy()
-    if len(evenly_spaced) < MIN_SETTLED:
-        return None
-    return float(np.sqrt(np.mean(np.diff(evenly_spaced, 2) ** 2) / 6))
+    if isinstance(value, list):
+        return [*map(without_folders, value)]
+    if isinstance(value, dict):
+        return {key: without_folders(item) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith(("/", "~/")):
+        path = PurePath(value)
+        return f"dir-{hashlib.sha256(bytes(path.parent)).hexdigest()[:4]}/{path.name}"
+    return value
 
 
-def rule_weight(experiment: Experiment, dataset: str) -> tuple[float, float, float] | None:
-    """Section 5.2's rule: the oscillations of the two terms, each trained alone, and λ."""
-    spreads = []
-    for model, column in zip(original.ABLATIONS, ("reconstruction", "rs_paper"), strict=True):
-        runs = finished(experiment, experiment.runs(dataset, model))
-        each = [oscillation(trace(experiment, run), column) for run in runs]
-        if not each or not all(each):
-            return None
-        spreads.append(float(np.sqrt(np.mean(np.square(np.array(each, dtype=float))))))
-    return spreads[0], spreads[1], spreads[0] / spreads[1]
+def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:
+    """Return each model's mean of a metric, from one dataset's rows of scores.csv."""
+    found = {}
+    for model, values in scores[scores.metric == metric].groupby("model").value:
+        estimate = Estimate.of(values)
+        if metric.endswith("memorisation"):
+            # Seeds share their images and so part of their chance error, which Student's interval
+            # misses. Take the mean of the runs' own intervals, or Student's where that is wider.
+            means = scores[scores.model == model].groupby("metric").value.mean()
+            low, high = means[f"{metric}_low"], means[f"{metric}_high"]
+            if estimate.count > 1:
+                low, high = min(low, estimate.interval[0]), max(high, estimate.interval[1])
+            estimate = replace(estimate, bounds=(low, min(high, 1)))
+        found[str(model)] = estimate
+    return found
+
+
+def best_model(by_model: dict[str, Estimate], metric: str) -> str | None:
+    """Return the model that is clearly best by the metric, if one is. Real images do not count."""
+    better = METRICS[metric].better
+    models = {model: one for model, one in by_model.items() if model != REAL_IMAGES}
+    return winner(models, lowest=better == "lower") if better else None
 
 
 def weight_hashes(experiment: Experiment, runs: list[Run], extractor: str) -> list[str]:
-    """The SHA-256 of each copy of that network that scored one of the runs."""
+    """Return the SHA-256 of each copy of that feature network that scored one of the runs."""
     scored = experiment.scored_with(extractor, finished(experiment, runs))
     paths = (experiment.paths.score(extractor, run) for run in scored)
     return sorted({files.read_json(path)["features"]["weights_sha256"] for path in paths})
 
 
-def has_official_weights(experiment: Experiment, runs: list[Run]) -> bool:
-    return all(
-        h.startswith(OFFICIAL_INCEPTION) for h in weight_hashes(experiment, runs, "inception")
-    )
+def network_name(experiment: Experiment, extractor: str, weights_sha256: str) -> str:
+    """Name a feature network. DINOv2 has several sizes, whose scores cannot be compared."""
+    if extractor != "dinov2":
+        return EXTRACTORS[extractor].label
+    if weights_sha256 == DINOV2_SMALL:
+        return "DINOv2 ViT-S/14"
+    if "dinov2-small" in (name := PurePath(experiment.config.dinov2).name):
+        name = "weights"  # The default, which a published experiment.json gives for any network.
+    return f"DINOv2 {name} {weights_sha256[:8]}"
 
 
 def sample_count(experiment: Experiment, dataset: str) -> int:
-    """For the dataset's first feature network."""
+    """Return the number of samples that the dataset's first feature network scores."""
     return experiment.config.samples_of(dataset, experiment.extractors(dataset)[0])
 
 
 def real_count(experiment: Experiment, dataset: str) -> int:
-    """The test images that those samples are compared with."""
+    """Return the number of test images that those samples are compared with."""
     tested: int = files.read_json(experiment.paths.summary(dataset))["test_images"]
     return min(sample_count(experiment, dataset), tested)

@@ -1,152 +1,209 @@
-"""scores.csv, and the tables of the paper."""
+"""The tables of scores of any experiment: scores.csv and its summaries in LaTeX."""
 
-import numpy as np
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
 
 from rsvae.config import differences, grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import OBJECTIVES
-from rsvae.config.settings import Settings
-from rsvae.report import latex, original, phrases, results, wording
+from rsvae.config.registry import COLUMNS, PRIOR, SAMPLERS, Scoring, metric_name, of_sampler
+from rsvae.config.schema import REAL_IMAGES
+from rsvae.report import latex, results, settings_tables, wording
+from rsvae.report.intervals import Estimate
 from rsvae.report.latex import escape
-from rsvae.util import files
 
-# A reader wants these even where they have their defaults.
-MAIN_SETTINGS = ("penalty", "cost", "weight", "batch_size", "learning_rate", "epochs")
-KINDS = {
-    "experiment": "The paper's experiments",
-    "constant": "Its constants, which need no training",
-    "identity": "The cookbook's identities, on problems that are solved exactly",
+HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
+    "precision": "Prec.",
+    "density": "Dens.",
+    "coverage": "Cover.",
+    "memorisation": "Memorisation",
+    "test_error": "Error",
+    "probe_accuracy": "Probe",
+    "seeds": "Seeds",
+    "minutes": "Min.",
 }
+# With an interval in these columns too, the table of all scores would be wider than a page.
+WITHOUT_INTERVAL = ("kd_se", "density", "coverage", "probe_accuracy")
+SEED_COUNT = r"\textsuperscript{(%s)}"
+# A spreadsheet runs a cell that starts like this as a formula.
+FORMULA = re.compile(r"\s*[=+\-@]")
+
+Cells = dict[str, dict[str, str]]  # LaTeX, by model and then by column.
 
 
 def scores_csv(experiment: Experiment) -> str:
-    return results.scores(experiment).to_csv(index=False)
+    return to_csv(results.scores(experiment))
 
 
-def claims_table(experiment: Experiment) -> str:
-    claims, rows = results.claims(experiment), []
-    header = [name.capitalize() for name in claims.columns.drop("kind")]
-    for kind, block in claims.groupby("kind", sort=False):
-        rows.append(latex.heading(KINDS[str(kind)], len(header)))
-        for claim in block.drop(columns="kind").itertuples(index=False):
-            texts = (text.removesuffix(" at this scale") for text in claim)
-            rows.append(latex.row(*(latex.ragged(escape(text)) for text in texts)))
-    return latex.table("".join(map(latex.wrapping, (0.36, 0.125, 0.14, 0.11, 0.265))), header, rows)
+def to_csv(table: pd.DataFrame) -> str:
+    """Return the table as CSV, with an apostrophe before any text that looks like a formula."""
+
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+    return table.astype(object).map(as_text).astype(table.dtypes).to_csv(index=False)
 
 
-def distance_table(experiment: Experiment) -> str:
-    """A distance is left out of a block in which it is zero throughout."""
-    costs = results.study(experiment, "distance_costs")
-    quantities = [
-        ("bias", "Mean error of the approximation on N(0, I)", "z.4f"),
-        ("milliseconds", "Time of value and gradient, ms", ".1f"),
-        ("noise", "Gradient noise, relative to the gradient", ".2f"),
-        ("doubling", "Relative change when each point is listed twice", "z.3f"),
-    ]
-    dimensions, rows = costs.dim.unique(), []
-    for column, title, form in quantities:
-        rows.append(latex.heading(title, 1 + len(dimensions)))
-        for name, values in costs.dropna(subset=column).groupby("distance", sort=False)[column]:
-            cells = [format(value, form) for value in values]
-            if any(map(float, cells)):
-                texts = (original.DISTANCES[str(name)], *(c.replace("-", "−") for c in cells))
-                rows.append(latex.row(*map(escape, texts)))
-    header = ["Dimension $N$", *map(str, dimensions)]
-    return latex.table("l" + "r" * len(dimensions), header, rows)
+def models_table(experiment: Experiment) -> str:
+    """Return every score of every model."""
+    others = ["memorisation", "test_error", "probe_accuracy", "minutes"]
+    return _table_of_models(experiment, ["seeds", *COLUMNS, *others])
 
 
-def data_table(experiment: Experiment) -> str:
+def summary_table(experiment: Experiment) -> str:
+    """Return the two main scores, in a table that fits one column of a two-column paper."""
+    return _table_of_models(experiment, ["fd", "test_error"])
+
+
+def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
+    """Return a block for each dataset, scoring and number of epochs, with the grids' values."""
+    scores, blocks = results.scores(experiment), []
+    keys = differences.grid_keys(experiment, experiment.reported.first_runs())
+    names = "FID, KID" if "kd" in columns else "FID"
+    for dataset in experiment.reported.datasets:
+        for (scoring, _), runs in _comparable_runs(experiment, dataset).items():
+            title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, runs)}, "
+            title += wording.features(experiment, runs, scoring.extractor, names)
+            if scoring.sampler != PRIOR:
+                title += f", {SAMPLERS[scoring.sampler].label}"
+            count = experiment.config.samples_of(dataset, *scoring)
+            if count != results.sample_count(experiment, dataset):
+                title += f", {count:,} samples"
+            models = [run.model for run in runs]
+            cells = score_cells(experiment, dataset, models, _metrics(scoring), scores)
+            for run in runs:
+                row = cells[run.model]
+                row["model"] = escape(experiment.label_beside_settings(run.model))
+                for key, value in differences.values_of(experiment, run, keys).items():
+                    row[f"setting {key}"] = escape(wording.setting(value))
+            if REAL_IMAGES in cells:
+                cells[REAL_IMAGES]["model"] = experiment.model_label(REAL_IMAGES)
+            blocks.append((title, cells))
+    headings = {"model": "Model"} | {f"setting {key}": grids.setting_label(key) for key in keys}
+    return table_of_blocks(headings | {name: HEADINGS[name] for name in columns}, blocks)
+
+
+def _comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, int], list[Run]]:
+    """Group each model's first run by scoring and number of epochs."""
+    groups, order = defaultdict(list), experiment.extractors(dataset)
+    for run in experiment.first_runs(dataset):
+        scorings = experiment.scorings(run)
+        # Few published runs have a second scoring, and `rivals_table` shows those.
+        for scoring in scorings if experiment.only is None else scorings[:1]:
+            groups[scoring, experiment.settings(run).epochs].append(run)
+    keys = sorted(groups, key=lambda key: (key[0].sampler != PRIOR, order.index(key[0].extractor)))
+    return {key: groups[key] for key in keys}
+
+
+def _metrics(scoring: Scoring) -> dict[str, str]:
+    """Return the metric of scores.csv that each column shows for this scoring."""
+    extractor, sampler = scoring
+    metrics = {name: metric_name(extractor, name, sampler) for name in COLUMNS}
+    metrics["memorisation"] = of_sampler(sampler, "memorisation")
+    return metrics | {name: name for name in ("test_error", "probe_accuracy")}
+
+
+def score_cells(
+    experiment: Experiment,
+    dataset: str,
+    models: list[str],
+    metrics: dict[str, str],
+    scores: pd.DataFrame,
+) -> Cells:
+    """Return the cells of the models, then of the real images. `metrics` is by column."""
+    rows: Cells = {}
+    seed_counts = {REAL_IMAGES: 1}
+    for model in models:
+        runs = experiment.runs(dataset, model)
+        seed_counts[model] = len(results.finished(experiment, runs))
+        row = rows[model] = {"seeds": wording.seeds(experiment, runs)}
+        row["epochs"] = str(experiment.settings(runs[0]).epochs)
+        if not seed_counts[model]:
+            row[next(iter(metrics))] = "diverged"
+        elif experiment.is_trained(runs[0]):
+            row["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
+    scores = scores[(scores.dataset == dataset) & scores.model.isin([*seed_counts])]
+    for column, metric in metrics.items():
+        estimates, decimals = results.estimates(scores, metric), wording.decimals(scores, metric)
+        best = results.best_model(estimates, metric)
+        for model, estimate in estimates.items():
+            shown = replace(estimate, margin=math.inf) if column in WITHOUT_INTERVAL else estimate
+            text = cell(shown, decimals, bold=model == best)
+            text = f"({text})" if column == "kd_se" else text
+            if estimate.count != seed_counts[model]:
+                text += SEED_COUNT % estimate.count
+            rows.setdefault(model, {})[column] = text
+    return rows
+
+
+def cell(estimate: Estimate, decimals: int, *, bold: bool) -> str:
+    text = escape(estimate.text(decimals).replace(" ± ", "±")).replace(" ", r"\,")
+    return rf"\textbf{{{text}}}" if bold else text
+
+
+def table_of_blocks(headings: dict[str, str], blocks: list[tuple[str, Cells]]) -> str:
+    """Return a table of titled blocks of rows, without the columns that are empty throughout."""
+    filled = {column for _, cells in blocks for row in cells.values() for column in row}
+    columns, rows = [column for column in headings if column in filled], []
+    for title, cells in blocks:
+        rows.append(latex.heading(title, len(columns)))
+        rows += (latex.row(*(row.get(name, "") for name in columns)) for row in cells.values())
+    if any(r"\textsuperscript" in row for row in rows):
+        note = SEED_COUNT % "n" + " Measured on only n of the model's seeds."
+        rows += [r"\midrule", latex.row(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{{note}}}")]
+    header = [_header_cell(headings[column]) for column in columns]
+    return latex.table("l" + "r" * (len(columns) - 1), header, rows)
+
+
+def _header_cell(text: str) -> str:
+    """Return a heading, on two lines if it is as long as "DINOv2 ViT-S/14 FD"."""
+    first, _, rest = text.partition(" ")
+    if len(text) < 16 or not rest:
+        return escape(text)
+    return rf"\shortstack[r]{{{escape(first)}\\{escape(rest)}}}"
+
+
+def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
+    """Return the effect of each change to a model, on images held out of the training set."""
+    header = ["Model", "Against", "What differs", "Seeds", "Error", "KD", "FD", "Change"]
     rows = []
-    for dataset in experiment.datasets:
-        summary = files.read_json(experiment.paths.summary(dataset))
-        channels, height, width = summary["shape"]
-        records = (experiment.paths.record(run) for run in experiment.first_runs(dataset))
-        latent = sorted({files.read_json(path)["latent_dim"] for path in records})
-        held_out = " held out" if experiment.config.data(dataset).holdout else ""
-        cells = (
-            experiment.dataset_label(dataset),
-            f"{width}×{height}, {'grey' if channels == 1 else 'colour'}",
-            wording.listed(latent, "or"),
-            f"{summary['train_images']:,}",
-            f"{summary['test_images']:,}{held_out}",
-            f"{summary['traced_images']:,}",
-            f"{results.real_count(experiment, dataset):,}",
-        )
-        rows.append(latex.row(*map(escape, cells)))
-    header = ["Dataset", "Pixels", "$N$", "Training", "Test", "In traces", "In scores"]
-    return latex.table("llrrrrr", header, rows)
+    for dataset, group in groupby(runs, lambda run: run.dataset):
+        block = list(group)
+        extractor = experiment.common_extractor(block)
+        assert extractor is not None
+        title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, block[:1])}, "
+        title += f"{experiment.config.samples_of(dataset, extractor):,} samples, "
+        title += wording.features(experiment, block, extractor, "FID, KID")
+        rows += [latex.heading(title, len(header)), *_tuning_rows(experiment, block, extractor)]
+    return latex.table(f"ll{latex.wrapping(0.3)}rrrrr", header, rows)
 
 
-def protocol_table(experiment: Experiment) -> str:
-    """The settings that each model was trained with. Where its runs differ, all values."""
-    experiment, rows = experiment.reported, []
-    for model, runs in _by_method(experiment).items():
-        if not experiment.is_trained(runs[0]):
-            continue
-        each = [_protocol(experiment.settings(run)) for run in runs]
-        term, *numbers, others = (dict.fromkeys(values) for values in zip(*each, strict=True))
-        words = (latex.ragged(escape("; ".join(filter(None, texts)))) for texts in (term, others))
-        cells = (escape(", ".join(values)) for values in numbers)
-        rows.append(latex.row(escape(experiment.model_label(model)), next(words), *cells, *words))
-    header = ["Model", "Penalty or objective", r"$\lambda$", "Batch", "Rate", "Epochs", "Besides"]
-    return latex.table(f"l{latex.wrapping(0.2)}rrrr{latex.wrapping(0.33)}", header, rows)
-
-
-def settings_table(experiment: Experiment) -> str:
-    """A row for each method with what sets it apart, after one with what all runs share."""
-    experiment = experiment.reported
-    apart = differences.differing(experiment)
-
-    def row(label: str, runs: list[Run], keys: list[str]) -> str:
-        each = [differences.values_of(experiment, run, keys) for run in runs]
-        texts = []
-        for key in keys:
-            if values := dict.fromkeys(grids.spelt(one[key]) for one in each if key in one):
-                texts.append(f"{grids.setting_label(key)}: {', '.join(values)}")
-        return latex.row(*(latex.ragged(escape(cell)) for cell in (label, "; ".join(texts))))
-
-    first, defaults = experiment.settings(experiment.runs()[0]).in_effect(), Settings().in_effect()
-    notable = [key for key in first if key in MAIN_SETTINGS or first[key] != defaults.get(key)]
-    shared = [key for key in notable if key not in apart]
-    rows = [row("All models", experiment.first_runs(), shared), r"\addlinespace"]
-    for method, runs in _by_method(experiment).items():
-        rows.append(row(experiment.model_label(method), runs, apart))
-    return latex.table(latex.wrapping(0.27) + latex.wrapping(0.73), ["Model", "Settings"], rows)
-
-
-def _by_method(experiment: Experiment) -> dict[str, list[Run]]:
-    """One run for each dataset and each model of the method's grid."""
-    methods: dict[str, list[Run]] = {}
-    for run in experiment.first_runs():
-        methods.setdefault(experiment.config.point(run.model).method, []).append(run)
-    return methods
-
-
-def _protocol(settings: Settings) -> tuple[str, ...]:
-    """The last cell has all else that is not the paper's."""
-    shown = ("objective", "penalty", "weight", "batch_size", "learning_rate", "epochs")
-    return (
-        phrases.of_term(settings),
-        f"{settings.weight:g}" if OBJECTIVES[settings.objective].has_weight else "",
-        str(settings.batch_size),
-        np.format_float_positional(settings.learning_rate),
-        str(settings.epochs),
-        ", ".join(phrases.of_changes(Settings(), settings, (*shown, "network", "latent_dim"))),
-    )
-
-
-def rule_table(experiment: Experiment) -> str | None:
-    rules = {dataset: results.rule_weight(experiment, dataset) for dataset in experiment.datasets}
-    rows = [
-        latex.row(
-            escape(experiment.dataset_label(dataset)),
-            *(f"{spread:.2g}" for spread in rule[:2]),
-            f"{rule[2]:.0f}",
-            str(original.WEIGHT),
-        )
-        for dataset, rule in rules.items()
-        if rule
-    ]
-    header = ["Dataset", "Error alone", "RS alone", r"Their ratio, $\lambda$", "Used in the paper"]
-    return latex.table("lrrrr", header, rows) if rows else None
+def _tuning_rows(experiment: Experiment, runs: list[Run], extractor: str) -> Iterator[str]:
+    """Compare each model with its `base` or, if that was not run there, with the first model."""
+    seeds = {model: list(group) for model, group in groupby(runs, lambda run: run.model)}
+    fd = {model: results.score(experiment, seeds[model], extractor, "fd") for model in seeds}
+    kd = {model: results.score(experiment, seeds[model], extractor, "kd") for model in seeds}
+    # One more decimal than in other tables, since trials are close.
+    decimals = 1 + wording.kd_decimals(one.mean for one in kd.values())
+    for model, own in seeds.items():
+        base = experiment.config.model_settings[model].base
+        base = base if base and base in seeds else runs[0].model
+        against = changed = change = ""
+        if base != model:
+            against = wording.model_label(experiment, base)
+            old, new = experiment.settings(seeds[base][0]), experiment.settings(own[0])
+            changed = ", ".join(settings_tables.describe_changes(old, new))
+            gain = fd[model].mean / fd[base].mean - 1
+            change = "" if math.isnan(gain) else f"{gain:+z.0%}".replace("-", "−")
+        error = results.final(experiment, own, "reconstruction")
+        numbers = [wording.seeds(experiment, own), "" if math.isnan(error.mean) else error.text(1)]
+        numbers += [kd[model].text(decimals), fd[model].text(1), change]
+        names = map(escape, (wording.model_label(experiment, model), against))
+        yield latex.row(*names, latex.ragged(changed), *map(escape, numbers))

@@ -1,17 +1,20 @@
-"""Phrases that figures, tables and the paper share."""
+"""Labels, phrases and number formats that figures, tables and the paper share."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
+from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS
+from rsvae.config.registry import EXTRACTORS, METRICS, score_label
 from rsvae.report import results
 
 
 def listed(items: Iterable[object], conjunction: str = "and") -> str:
-    *first, last = map(str, items)
+    """Join items as in "a, b and c"."""
+    *first, last = [*map(str, items)] or [""]
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
@@ -19,31 +22,65 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def length(experiment: Experiment, runs: list[Run]) -> str:
-    """As in "100 or 500 epochs"."""
+def epochs(experiment: Experiment, runs: list[Run]) -> str:
+    """Return the runs' lengths, as in "100 or 500 epochs"."""
     *shorter, longest = sorted({experiment.settings(run).epochs for run in runs})
     return listed([*shorter, counted(longest, "epoch")], "or")
 
 
 def seeds(experiment: Experiment, runs: list[Run]) -> str:
-    """As in "3", or "3 (1 diverged)"."""
+    """Return the number of runs, as in "3" or "3 (1 diverged)"."""
     diverged = len(runs) - len(results.finished(experiment, runs))
     return f"{len(runs)} ({diverged} diverged)" if 0 < diverged < len(runs) else str(len(runs))
 
 
-def run_label(experiment: Experiment, run: Run) -> str:
-    label = experiment.model_label(run.model)
-    return f"{label} (diverged)" if results.diverged_epoch(experiment, run) else label
+def setting(value: Any) -> str:
+    """Format a setting's value for publication."""
+    return grids.spelt(results.without_folders(value))
 
 
-def features(extractor: str, names: str = "FID, KID") -> str:
-    """As in "Inception features (FID, KID)"."""
-    label = f"{EXTRACTORS[extractor].label} features"
+def model_label(experiment: Experiment, model: str) -> str:
+    """Return a model's label for publication. That of a grid's model has the grid's values."""
+    label = experiment.model_label(model)
+    for value in experiment.config.point(model).values.values():
+        label = label.replace(f"= {grids.spelt(value)}", f"= {setting(value)}")
+    return label
+
+
+def run_label(experiment: Experiment, runs: list[Run]) -> str:
+    """Return the label of one model's runs, marked if all of them diverged."""
+    label = model_label(experiment, runs[0].model)
+    return label if results.finished(experiment, runs) else f"{label} (diverged)"
+
+
+def network(experiment: Experiment, runs: list[Run], extractor: str) -> str:
+    """Name the feature network that scored the runs, as in "DINOv2 ViT-S/14"."""
+    hashes = results.weight_hashes(experiment, runs, extractor)
+    names = dict.fromkeys(results.network_name(experiment, extractor, one) for one in hashes)
+    return listed(names, "or") or EXTRACTORS[extractor].label
+
+
+def score_name(experiment: Experiment, runs: list[Run], extractor: str, score: str = "fd") -> str:
+    """Name a score of the runs, as in "FID" or "DINOv2 ViT-S/14 FD"."""
+    name = network(experiment, runs, extractor)
+    return score_label(extractor, score).replace(EXTRACTORS[extractor].label, name)
+
+
+def metric_words(scores: pd.DataFrame, metric: str) -> str:
+    """Describe a metric of these rows of scores.csv, as in "Recall (DINOv2 ViT-S/14)"."""
+    words, extractor = METRICS[metric].words, METRICS[metric].extractor
+    names = listed(scores[scores.metric == metric].feature_network.unique(), "or")
+    return words.replace(EXTRACTORS[extractor].label, names) if extractor and names else words
+
+
+def features(experiment: Experiment, runs: list[Run], extractor: str, names: str) -> str:
+    """Return "NETWORK features". On Inception, add the scores' usual `names`, such as "FID"."""
+    label = f"{network(experiment, runs, extractor)} features"
     return f"{label} ({names})" if extractor == "inception" else label
 
 
 def decimals(scores: pd.DataFrame, metric: str) -> int:
-    """For a column that shows these rows of scores.csv."""
+    """Return the number of decimals for a metric's column, given its rows of scores.csv."""
     kind = metric.removesuffix("_se").rpartition("_")[2]
     if kind in ("kd", "kid"):
         values = scores[scores.metric == metric.removesuffix("_se")].value
@@ -52,5 +89,5 @@ def decimals(scores: pd.DataFrame, metric: str) -> int:
 
 
 def kd_decimals(values: Iterable[float]) -> int:
-    """KID is some hundredths, and the same distance on other features may be hundreds."""
+    """Return the decimals for kernel distances: KID is near 0.01, but others may be near 100."""
     return 0 if any(value > 10 for value in values) else 3

@@ -10,7 +10,7 @@ datasets: [fashion_mnist]
 models: [mine, rs, vae]
 seeds: [0, 1]
 
-# Small, for a first look. FID as papers give it is `samples: 10000` and `features: [inception]`.
+# Small values, for a first look. For FID as papers report it, set `samples: 10000` and `features: [inception]`.
 epochs: 10
 samples: 2000
 features: [classifier]

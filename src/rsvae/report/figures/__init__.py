@@ -1,1 +1,1 @@
-"""Each function here reads result files and returns one figure."""
+"""The figures of any experiment. Each function reads result files and returns one figure."""

@@ -1,9 +1,9 @@
-"""Figures of the latent space: the codes by class, and a traversal of each dimension."""
+"""Figures of the latent space: the latents by class, and a traversal of each dimension."""
 
 import math
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -16,36 +16,37 @@ from numpy.typing import NDArray
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.data import export
-from rsvae.report import results
+from rsvae.report import results, wording
 from rsvae.report.figures import style
 
-# For each dataset. More would make the panels too small to read.
+# Per dataset. More models would make the panels too small to read.
 MAX_MODELS = 24
 MAX_POINTS = 2000
 MAX_NAMED_CLASSES = 20
-# A traversal has a row for each dimension, and goes on in a new block after this many.
+# A traversal has a row for each dimension, and starts a new block after this many rows.
 ROWS = 8
-# Of N(0, I) in the plane, 95% lies within it.
+# The radius of the circle that contains 95% of N(0, I) in the plane.
 NORMAL_RADIUS = math.sqrt(-2 * math.log(0.05))
-
-Latents = dict[str, NDArray[Any]]
 
 
 class Band(NamedTuple):
+    """One dataset's part of a figure."""
+
     dataset: str
     figure: SubFigure
-    panels: list[tuple[Axes, Latents]]
-    """Of the runs that did not diverge."""
+    panels: list[tuple[Axes, results.Arrays]]
+    """The panel and the arrays of each run that did not diverge."""
 
 
 def by_class(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Plot each run's test latents in a plane, coloured by class."""
     figure, bands = _laid_out(experiment, runs, lambda each: (4 if len(each) <= 12 else 6, 1.0))
     for band in bands:
         classes = results.classes(experiment, band.dataset)
         palette = mpl.colormaps["tab10" if len(classes) <= 10 else "tab20"]
-        for panel, latents in band.panels:
-            codes, labels = latents["codes"][:MAX_POINTS], latents["labels"][:MAX_POINTS]
-            points = codes @ latents["plane"] if "plane" in latents else codes[:, :2]
+        for panel, arrays in band.panels:
+            latents, labels = arrays["codes"][:MAX_POINTS], arrays["labels"][:MAX_POINTS]
+            points = latents @ arrays["plane"] if "plane" in arrays else latents[:, :2]
             colours = palette(labels % palette.N)
             colours[labels < 0] = (0.6, 0.6, 0.6, 1)
             size = np.clip(3000 / len(points), 1.5, 9)
@@ -65,20 +66,22 @@ def by_class(experiment: Experiment, runs: list[Run]) -> Figure:
 
 
 def traversals(experiment: Experiment, runs: list[Run]) -> Figure:
-    def shape(each: list[Latents]) -> tuple[int, float]:
+    """Show one test image for each run, decoded as each latent dimension varies."""
+
+    def shape(each: list[results.Arrays]) -> tuple[int, float]:
         sizes = (_traversal_picture(one["traversals"]).shape[:2] for one in each if one)
         ratio = min((height / width for height, width in sizes), default=1)
         return int(np.clip(4 * ratio, 1, 4)), ratio
 
     figure, bands = _laid_out(experiment, runs, shape)
-    for panel, latents in (pair for band in bands for pair in band.panels):
-        panel.imshow(_traversal_picture(latents["traversals"]), interpolation="none")
+    for panel, arrays in (pair for band in bands for pair in band.panels):
+        panel.imshow(_traversal_picture(arrays["traversals"]), interpolation="none")
         panel.set_axis_off()
     return figure
 
 
 def _traversal_picture(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """From shape (dimensions, steps, channels, height, width)."""
+    """Tile images of shape (dimensions, steps, channels, height, width) into one RGB picture."""
     _, steps, *shape = images.shape
     rows = min(len(images), ROWS)
     blocks = math.ceil(len(images) / rows)
@@ -90,9 +93,11 @@ def _traversal_picture(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _laid_out(
-    experiment: Experiment, runs: list[Run], shape: Callable[[list[Latents]], tuple[int, float]]
+    experiment: Experiment,
+    runs: list[Run],
+    shape: Callable[[list[results.Arrays]], tuple[int, float]],
 ) -> tuple[Figure, list[Band]]:
-    """A titled panel for each run. `shape` gives the columns, and a panel's height over width."""
+    """Lay out a panel for each run. `shape` returns the columns and a panel's height / width."""
     groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
     latents = [[results.latents(experiment, r) for r in group[:MAX_MODELS]] for group in groups]
     columns, heights = [], []
@@ -111,7 +116,8 @@ def _laid_out(
         band = Band(group[0].dataset, subfigure, [])
         panels = style.first_panels(subfigure, len(each), count)
         for panel, run, arrays in zip(panels, group, each, strict=False):
-            panel.set_title(style.wrapped(experiment.model_label(run.model), count), fontsize=8)
+            label = wording.model_label(experiment, run.model)
+            panel.set_title(style.wrapped(label, count), fontsize=8)
             if arrays:
                 band.panels.append((panel, arrays))
             else:

@@ -18,13 +18,13 @@ NO_IMAGES = np.empty((0, 1, 1, 1), np.uint8)
 
 
 def samples(experiment: Experiment, runs: list[Run]) -> Figure:
-    """A row for each run: samples, and test images each followed by its reconstruction."""
+    """Show each run's samples, and test images each followed by its reconstruction."""
     figure, axes = panels(len(runs), 2, 2.2 * len(runs))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         sheets = results.sheets(experiment, run)
-        names = f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
         _show(left, sheets.get("samples", NO_IMAGES)[:60], 10)
-        left.set_title(plain(f"{names}, {wording.length(experiment, [run])}: samples"))
+        title = f"{_names(experiment, run)}, {wording.epochs(experiment, [run])}: samples"
+        left.set_title(plain(title))
         if "originals" in sheets:
             _show(right, export.paired(sheets["originals"], sheets["reconstructions"])[:60], 10)
             right.set_title("Test images and their reconstructions")
@@ -42,7 +42,7 @@ def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
 
 
 def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
-    """Samples above their nearest training images: each run's first, and its most suspect."""
+    """Show each run's first and most copy-like samples above their nearest training images."""
     side = (WIDTH - LABEL_WIDTH) / 20
     figure, axes = panels(len(runs), 2, 0.25 + len(runs) * (2 * side + 0.1))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
@@ -52,16 +52,14 @@ def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
         ]
         for panel, (generated, real) in zip((left, right), zip(*halves, strict=True), strict=True):
             _show(panel, np.concatenate([generated, real]), len(generated))
-        _label(
-            left, f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}", 8
-        )
+        _label(left, _names(experiment, run), 8)
     axes[0].set_title("The first samples")
-    axes[1].set_title("Those most like a copy")
+    axes[1].set_title("The samples most like a copy")
     return figure
 
 
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
-    """Strips of ten images, in a grid if every model ran on every dataset."""
+    """Show strips of ten images: models by datasets, if every model ran on every dataset."""
     images = {run[:2]: results.sheets(experiment, run).get(sheet, NO_IMAGES) for run in runs}
     datasets = list(dict.fromkeys(run.dataset for run in runs))
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
@@ -76,17 +74,17 @@ def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
         if model == models[0] and strip == 0:
             panel.set_title(plain(experiment.dataset_label(dataset)), loc="left")
         if (dataset, strip) == columns[0]:
-            _label(panel, experiment.model_label(model))
+            _label(panel, wording.model_label(experiment, model))
     return figure
 
 
 def _listed_strips(
     experiment: Experiment, runs: list[Run], images: dict[tuple[str, str], Pixels]
 ) -> Figure:
-    """In two columns, under a heading for each dataset and length of training, and the sweep."""
+    """Show the strips in two columns, grouped by dataset and epochs, with the sweep apart."""
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        heading = f"{experiment.dataset_label(run.dataset)}, {wording.length(experiment, [run])}"
+        heading = f"{experiment.dataset_label(run.dataset)}, {wording.epochs(experiment, [run])}"
         if run.model in experiment.config.sweep and run.model != "rs":
             heading += ", by λ"
         groups.setdefault(heading, []).append(run)
@@ -100,11 +98,15 @@ def _listed_strips(
     for panel, line in zip(axes, lines, strict=True):
         if isinstance(line, str):
             panel.text(0.5, 0, plain(line), ha="center", va="bottom")
-            _bare(panel)
+            _hide_frame(panel)
         else:
             _show(panel, images[line[:2]][:10], 10)
-            _label(panel, experiment.model_label(line.model))
+            _label(panel, wording.model_label(experiment, line.model))
     return figure
+
+
+def _names(experiment: Experiment, run: Run) -> str:
+    return f"{experiment.dataset_label(run.dataset)}, {wording.model_label(experiment, run.model)}"
 
 
 def _label(axes: Axes, text: str, columns: int = 4) -> None:
@@ -112,19 +114,19 @@ def _label(axes: Axes, text: str, columns: int = 4) -> None:
 
 
 def _label_height(experiment: Experiment, runs: list[Run]) -> float:
-    labels = (wrapped(experiment.model_label(run.model), 4) for run in runs)
+    labels = (wrapped(wording.model_label(experiment, run.model), 4) for run in runs)
     return LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
 
 
 def _show(axes: Axes, images: Pixels, columns: int) -> None:
     if len(images):
-        # With no interpolation, the PDF holds the very pixels.
+        # Without interpolation, the PDF holds the exact pixels.
         picture = np.asarray(export.sheet(images, columns).convert("RGB"))
         axes.imshow(picture, interpolation="none")
     else:
         note(axes, "diverged")
-    _bare(axes)
+    _hide_frame(axes)
 
 
-def _bare(axes: Axes) -> None:
+def _hide_frame(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)

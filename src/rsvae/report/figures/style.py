@@ -1,4 +1,4 @@
-"""One look for all figures. A model keeps its colour, and its dashes tell it apart in grey."""
+"""The style and layout of all figures. Each model has its own colour, dashes and marker."""
 
 import math
 import re
@@ -51,28 +51,30 @@ mpl.rcParams.update(
 def panels(
     rows: int, columns: int, height: float, width: float = WIDTH
 ) -> tuple[Figure, list[Axes]]:
+    """Return a figure of that size in inches, and its grid of axes row by row."""
     figure = Figure((width, height), layout="constrained")
     return figure, list(np.ravel(figure.subplots(rows, columns, squeeze=False)))
 
 
 def bands(heights: list[float], width: float = WIDTH) -> tuple[Figure, list[SubFigure]]:
-    """Parts of a figure, one below the other, which each have their own title and legend."""
+    """Return a figure and its stacked subfigures, which can each have a title and a legend."""
     figure = Figure((width, sum(heights)), layout="constrained")
     parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
     return figure, list(np.ravel(parts))
 
 
 def first_panels(band: SubFigure, count: int, columns: int) -> list[Axes]:
-    """Of a grid whose last row may be short."""
+    """Add `count` axes in a grid whose last row may be incomplete."""
     cells = band.add_gridspec(math.ceil(count / columns), columns)
     return [band.add_subplot(cells[index]) for index in range(count)]
 
 
 def line_of(experiment: Experiment, model: str, variant: int = 0, **changes: Any) -> dict[str, Any]:
-    """By its place in the shipped config, or after those, so that no preset changes it.
+    """Return a model's colour, dashes and marker as arguments for `plot`, updated by `changes`.
 
-    A grid's models have their method's colour. Dashes and markers tell them apart, as they do a
-    model's variants.
+    They follow the model's position in the shipped config, so they are the same under every preset.
+    A grid's models share their method's colour. They differ in dashes and markers, as the
+    `variant`s of one model do.
     """
     entries = _shipped_models() | experiment.config.model_settings
     method = experiment.config.point(model).method
@@ -94,12 +96,12 @@ def _shipped_models() -> dict[str, schema.ModelEntry]:
 
 
 def plain(label: str) -> str:
-    """A user's label, which matplotlib would read as mathematics between dollar signs."""
+    """Escape dollar signs, between which matplotlib would read a user's label as maths."""
     return label.replace("$", r"\$")
 
 
 def wrapped(label: str, columns: int) -> str:
-    """To fit one of that many columns, broken after commas."""
+    """Break a label after commas so that it fits one of `columns` columns."""
     lines: list[str] = []
     for part in re.split(r"(?<=,) ", label):
         if lines and len(lines[-1]) + len(part) < 0.9 * LETTERS_IN_A_LINE / columns:
@@ -110,12 +112,12 @@ def wrapped(label: str, columns: int) -> str:
 
 
 def note(axes: Axes, text: str) -> None:
-    """In place of what could not be drawn."""
+    """Write `text` in the middle of axes that have nothing to show."""
     axes.text(0.5, 0.5, text, ha="center", va="center", style="italic", transform=axes.transAxes)
 
 
 def log_scale(axes: Axes, which: str = "y") -> None:
-    """A log axis with plain numbers, and enough of them even within one decade. Call it last."""
+    """Make an axis logarithmic, with plain ticks even within one decade. Call it after plotting."""
     if not np.isfinite(axes.dataLim.get_points()).all():
         return  # Every run diverged.
     axes.set(**{f"{which}scale": "log"})
@@ -128,14 +130,14 @@ def log_scale(axes: Axes, which: str = "y") -> None:
 
 
 def legend_shape(labels: list[str], width: float = WIDTH) -> tuple[int, float]:
-    """The columns that fit the width, and the height that the legend then takes."""
+    """Return how many legend columns fit the width, and the legend's height in inches."""
     # A handle and its gap are as wide as ten letters.
     columns = max(1, int(LETTERS_IN_A_LINE * width / WIDTH / (max(map(len, labels)) + 10)))
     return columns, 0.18 * math.ceil(len(labels) / columns)
 
 
 def legend_above(figure: Figure | SubFigure, axes: Axes, columns: int = 7) -> None:
-    # Left to itself, matplotlib leaves out every label that starts with an underscore.
+    # By default, matplotlib leaves out every label that starts with an underscore.
     drawn = [
         one for one in (*axes.lines, *axes.patches) if not UNNAMED.fullmatch(str(one.get_label()))
     ]

@@ -1,16 +1,23 @@
-"""Figures of the studies, which need no training."""
+"""The reproduction's own figures: those that need no training, and figure 8."""
+
+import math
+from itertools import groupby
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from rsvae.config.experiment import Experiment
-from rsvae.report import original, results
-from rsvae.report.figures import style
+from rsvae.config.paths import Run
+from rsvae.report import results, wording
+from rsvae.report.figures import curves, style
+from rsvae.report.reproduction import original, oscillations
 
 BLUE, BLACK = style.COLOURS[:2]
 
 
 def geodesic(experiment: Experiment) -> Figure:
+    """Figure 1: the distance to a target along the geodesics of W₂ and of RS."""
     table = results.study(experiment, "geodesic")
     figure, (plane, moving, mixing) = style.panels(1, 3, 2.1)
     for side in (1, -1):
@@ -33,7 +40,33 @@ def geodesic(experiment: Experiment) -> Figure:
     return figure
 
 
+def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Figure 8: RS against the second distance late in training, for each dataset."""
+    groups = [list(seeds) for _, seeds in groupby(runs, lambda run: run.dataset)]
+    columns, rows = min(len(groups), 3), math.ceil(len(groups) / 3)
+    figure, axes = style.panels(rows, columns, 2.45 * rows, min(style.WIDTH, 3 * columns))
+    for panel, seeds in zip(axes, groups, strict=False):
+        second, span = curves.second_distance(experiment, seeds[0].dataset), "no epochs"
+        for variant, run in enumerate(results.finished(experiment, seeds)):
+            part = oscillations.settled(results.trace(experiment, run))
+            line = style.line_of(experiment, run.model, variant, linestyle="none", markersize=2.5)
+            line |= {"markerfacecolor": "none", "markeredgewidth": 0.6} if variant else {}
+            panel.plot(part.rs_paper + original.OFFSET, part[second], **line)
+            span = f"epochs {part.index[0]} to {part.index[-1]}"
+        r = oscillations.correlation(experiment, seeds, "rs_paper", second)
+        finding = "too few for $r$" if r is None else f"$r$ = {r.text(2)}"
+        label = wording.run_label(experiment, seeds)
+        names = f"{experiment.dataset_label(seeds[0].dataset)}, {label}"
+        panel.set_title(f"{style.plain(names)}\n{span}\n{finding}")
+        panel.set(xlabel=f"RS by equation 20, plus {original.OFFSET}", ylabel=second.upper())
+        panel.xaxis.set_major_locator(MaxNLocator(3))
+    for spare in axes[len(groups) :]:
+        spare.set_axis_off()
+    return figure
+
+
 def xi_curves(experiment: Experiment) -> Figure:
+    """Figure 9: ξ and its first two derivatives against equation 20, and the error."""
     table = results.study(experiment, "xi_curves").query("dim == 64")
     share = table.density.cumsum() / table.density.sum()
     typical = table.a[share.between(0.005, 0.995)]
@@ -45,7 +78,7 @@ def xi_curves(experiment: Experiment) -> Figure:
         axes[order].plot(table.a, table[f"paper{order}"], "--", color=BLUE, label="Equation 20")
         axes[order].set_ylabel(name)
     axes[3].plot(table.a, table.paper0 - table.exact0, "--", color=BLUE)
-    axes[3].set_ylabel(r"Equation 20 less $\xi(a)$")
+    axes[3].set_ylabel(r"Equation 20 minus $\xi(a)$")
     for panel in axes:
         label = "99% of normal samples"
         panel.axvspan(typical.min(), typical.max(), color="0.92", zorder=0, label=label)
@@ -55,6 +88,7 @@ def xi_curves(experiment: Experiment) -> Figure:
 
 
 def distance_costs(experiment: Experiment) -> Figure:
+    """Plot the bias, time and gradient noise of each latent distance, by dimension."""
     table = results.study(experiment, "distance_costs")
     figure, axes = style.panels(1, 3, 2.5)
     names = {
@@ -76,6 +110,7 @@ def distance_costs(experiment: Experiment) -> Figure:
 
 
 def statements(experiment: Experiment) -> Figure:
+    """Plot both sides of each of the cookbook's five statements."""
     table = dict(list(results.study(experiment, "statements").groupby("statement")))
     figure, axes = style.panels(2, 3, 4.1)
 

@@ -3,18 +3,17 @@
 from typing import Any
 
 DATASETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
-# The columns of table 1.
-RIVALS = ("rs", "sw", "cw")
+TABLE1_MODELS = ("rs", "sw", "cw")
 ABLATIONS = ("reconstruction_only", "latent_only")
-# With the RS run of their length that the reference puts beside them.
+# The cookbook's models, and the RS run of the same length that they are compared with.
 COOKBOOK = ("rs_short", "wae_gan", "wae_mmd", "aae", "vae", "avb", "gan", "wgan")
 
 EPOCHS, SAMPLES = 500, 10_000
-# Traces count as settled from this epoch on.
+# The paper reads its ablations at this epoch, and its correlations from this epoch on.
 SETTLED = 100
 # The author's code adds this to equation 20, so the paper's distances include it.
 OFFSET = 0.02
-WEIGHT = 100
+WEIGHT = 100  # λ
 
 FID = {
     "mnist": {"rs": 29, "sw": 30, "cw": 28},
@@ -27,9 +26,10 @@ EARLIER_FID = {
     "fashion_mnist": {"sw": "62–74", "cw": "57"},
     "cifar10": {"sw": "120–142", "cw": "120"},
 }
-# The distance that RS is plotted against, and their correlation.
+# The second distance that the paper plots beside RS, and Pearson's r of the two.
 CORRELATION = {"mnist": ("sw", 0.64), "fashion_mnist": ("cw", 0.83), "cifar10": ("sw", 0.67)}
 RANDOM_IMAGE_ERROR = {"mnist": 105.70, "fashion_mnist": 135.84, "cifar10": 379.50}
+# By latent dimension.
 NORMAL_POINT_DISTANCE = {8: 3.88, 64: 11.26}
 
 # How each run's settings differ from the defaults of `Settings`, which are the paper's.

@@ -1,0 +1,169 @@
+"""The figures and tables of any experiment: their code, captions, runs and input files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from rsvae.config import differences
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+
+# More rows of the figure `nearest` would not fit a page.
+MAX_NEAREST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How to make one figure or table."""
+
+    code: str
+    """MODULE:NAME in this package. It takes the experiment and, if `runs` is set, those runs."""
+    caption: str
+    reads: tuple[str, ...]
+    """The kinds of result file that it reads: see `catalogue._files`."""
+    runs: Callable[[Experiment], list[Run]] | None = None
+    """Selects the runs to show. If it finds none, the entry is left out. None means all runs."""
+    requirement: str = ""
+    """What an experiment must have to show it, for the error message."""
+    tuning: bool = False
+    """Whether `runs` may select from the datasets with `holdout`, which serve for tuning."""
+    only_in: Literal["reproduction", "study"] | None = None
+    """A study is an experiment with `reproduction: false`."""
+
+    def suits(self, experiment: Experiment) -> bool:
+        return self.only_in in (None, "reproduction" if experiment.config.reproduction else "study")
+
+    def requirement_in(self, experiment: Experiment) -> str:
+        """Say what this experiment lacks to show the entry."""
+        if self.suits(experiment):
+            return self.requirement
+        return f"`reproduction: {str(not experiment.config.reproduction).lower()}`"
+
+
+def first_runs_on_one_dataset(experiment: Experiment, models: list[str], least: int) -> list[Run]:
+    """Return the models' first runs on a dataset with at least `least` of them, MNIST if it can."""
+    datasets = filter(None, [experiment.in_place_of("mnist"), *experiment.datasets])
+    candidates = (experiment.first_runs(dataset, *models) for dataset in datasets if models)
+    return next((runs for runs in candidates if len(runs) >= least), [])
+
+
+def with_nearest(experiment: Experiment) -> list[Run]:
+    return [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]
+
+
+def _with_encoder(experiment: Experiment) -> list[Run]:
+    return experiment.with_encoder(experiment.first_runs())
+
+
+def _with_latents(experiment: Experiment) -> list[Run]:
+    """Published runs come without their latents."""
+    return _with_encoder(experiment) if experiment.only is None else []
+
+
+def _swept(experiment: Experiment) -> list[Run]:
+    firsts = first_runs_on_one_dataset(experiment, experiment.config.sweep, least=2)
+    encoding = experiment.with_encoder(firsts)
+    runs = [run for first in encoding for run in experiment.runs(first.dataset, first.model)]
+    return runs if experiment.common_extractor(runs) else []
+
+
+def _tuning_runs(experiment: Experiment) -> list[Run]:
+    by_dataset = map(experiment.runs, experiment.tuning_datasets)
+    return [run for runs in by_dataset if experiment.common_extractor(runs) for run in runs]
+
+
+# By file name. The page shows the figures in this order.
+ENTRIES = {
+    "sample_sheet.pdf": Entry(
+        "figures.sheets:every_model",
+        "The first samples of each model.",
+        ("sheets",),
+        Experiment.first_runs,
+    ),
+    "nearest.pdf": Entry(
+        "figures.sheets:nearest",
+        "Samples, each above the training image that is nearest to it.",
+        ("nearest",),
+        lambda experiment: with_nearest(experiment)[:MAX_NEAREST_ROWS],
+        "runs that have a nearest.npz",
+    ),
+    "grid.pdf": Entry(
+        "figures.curves:against_settings",
+        "Scores against the settings that vary, with 95% intervals.",
+        ("scores",),
+        lambda experiment: experiment.runs() if differences.plotted(experiment) else [],
+        "a model with a `grid`, or a setting in `plot.against` that differs between models",
+    ),
+    "codes.pdf": Entry(
+        "figures.latents:by_class",
+        "The test images' latents by class, in the plane that best separates the training "
+        "classes. The circle contains 95% of N(0, I).",
+        ("codes",),
+        _with_latents,
+        "a model with an encoder",
+    ),
+    "traversals.pdf": Entry(
+        "figures.latents:traversals",
+        "The first test image, with one latent dimension in each row going from −3 to 3.",
+        ("codes",),
+        _with_latents,
+        "a model with an encoder",
+    ),
+    "probe.pdf": Entry(
+        "figures.curves:probe",
+        "The test accuracy of a linear classifier on the latents, with 95% intervals.",
+        ("scores",),
+        _with_latents,
+        "a model with an encoder",
+    ),
+    "traces.pdf": Entry(
+        "figures.curves:by_epoch",
+        "Reconstruction error and two latent distances on the test images, for each first seed.",
+        ("trace",),
+        _with_encoder,
+        "a model with an encoder",
+    ),
+    "interpolations.pdf": Entry(
+        "figures.sheets:interpolations",
+        "Linear interpolation between the latents of two test images.",
+        ("sheets",),
+        _with_encoder,
+        "a model with an encoder",
+    ),
+    "lambda_sweep.pdf": Entry(
+        "figures.sweep:lambda_sweep",
+        "Error, latent distance and score as the weight of the latent term varies.",
+        ("trace", "score", "ablations"),
+        _swept,
+        "two of the models in `sweep`, and `features` that they all have",
+    ),
+    "scores.csv": Entry("tables:scores_csv", "Every score of every run.", ("scores",)),
+    "tuning_table.tex": Entry(
+        "tables:tuning_table",
+        "The effect of each change to a model on held-out images, in LaTeX.",
+        ("trace", "score"),
+        _tuning_runs,
+        "a dataset with `holdout`, and `features` that all its models have",
+        tuning=True,
+    ),
+    "models_table.tex": Entry(
+        "tables:models_table", "Every model's scores and training time, in LaTeX.", ("scores",)
+    ),
+    "summary_table.tex": Entry(
+        "tables:summary_table",
+        "Every model's Fréchet distance and error, in LaTeX that fits one column.",
+        ("scores",),
+        only_in="study",
+    ),
+    "settings_table.tex": Entry(
+        "settings_tables:settings_table",
+        "The settings of each method, in LaTeX.",
+        (),
+        only_in="study",
+    ),
+    "index.html": Entry(
+        "page:index",
+        "The scores, the figures and each run's samples and traces, on one page.",
+        ("sheets", "scores"),
+    ),
+}

@@ -1,0 +1,1 @@
+"""What only the reproduction of Turinici's paper needs: its values, claims and figures."""

@@ -1,0 +1,124 @@
+"""The reproduction's own tables, as LaTeX."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import METRICS, PRIOR, metric_name
+from rsvae.report import latex, results, tables, wording
+from rsvae.report.intervals import winner
+from rsvae.report.latex import escape
+from rsvae.report.reproduction import original, oscillations
+
+PUBLISHED_FID: dict[str, dict[str, Any]] = {
+    "Turinici": original.FID,
+    "Tabor et al.": original.EARLIER_FID,
+}
+CLAIM_KINDS = {
+    "experiment": "The paper's experiments",
+    "constant": "The paper's constants, which need no training",
+    "identity": "The cookbook's identities, on problems that are solved exactly",
+}
+
+
+def table1(experiment: Experiment, runs: list[Run]) -> str:
+    """Return table 1 as in the paper, datasets by distances, with the published values."""
+    models = [*dict.fromkeys(run.model for run in runs if experiment.is_trained(run))]
+    header = [wording.score_name(experiment, runs, experiment.config.features[0])]
+    header += (wording.model_label(experiment, model) for model in models)
+    rows = []
+    for dataset in dict.fromkeys(run.dataset for run in runs):
+        on_dataset = [run for run in runs if run.dataset == dataset]
+        title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, on_dataset)}"
+        rows += [latex.heading(title, len(header)), *_table1_rows(experiment, on_dataset, models)]
+    return latex.table("l" + r"@{\hspace{1.5em}}r" * len(models), [*map(escape, header)], rows)
+
+
+def _table1_rows(experiment: Experiment, runs: list[Run], models: list[str]) -> Iterator[str]:
+    def row(title: str, cells: dict[str, str]) -> str:
+        return latex.row(escape(title), *(cells.get(model, "") for model in models))
+
+    extractor = experiment.config.features[0]
+    trained = {m: seeds for m in models if (seeds := [run for run in runs if run.model == m])}
+    ours = {model: results.score(experiment, seeds, extractor) for model, seeds in trained.items()}
+    best = winner(ours)
+    yield row("Ours", {m: tables.cell(one, 1, bold=m == best) for m, one in ours.items()})
+    yield row("Our seeds", {m: wording.seeds(experiment, seeds) for m, seeds in trained.items()})
+    for run in (run for run in runs if not experiment.is_trained(run) and "rs" in models):
+        authors = results.score(experiment, [run], extractor)
+        yield row("The author's weights", {"rs": authors.text(1)})
+    entry = experiment.config.dataset_settings[runs[0].dataset]
+    for title, printed in PUBLISHED_FID.items() if extractor == "inception" else ():
+        values = printed.get(entry.stands_for or entry.source, {})
+        if values.keys() & models:
+            yield row(title, {model: escape(str(value)) for model, value in values.items()})
+
+
+def rivals_table(experiment: Experiment, runs: list[Run]) -> str:
+    """Return each model's main score beside the other scores that could contradict it."""
+    first, scores = experiment.config.features[0], results.scores(experiment)
+    headings = {"seeds": "Seeds", "epochs": "Epochs"}
+    for score in ("fd", "kd"):
+        headings[metric_name(first, score)] = wording.score_name(experiment, runs, first, score)
+    for extractor, sampler in dict.fromkeys(s for run in runs for s in experiment.scorings(run)):
+        if sampler == PRIOR:
+            headings[metric_name(extractor, "fd")] = wording.score_name(experiment, runs, extractor)
+        elif extractor == first:  # Unlike FD, KD can be compared between numbers of samples.
+            kd = headings[metric_name(first, "kd")]
+            headings[metric_name(first, "kd", sampler)] = f"{kd}, {sampler}"
+    headings |= {metric_name(first, name): name.capitalize() for name in ("precision", "recall")}
+    headings |= {name: tables.HEADINGS[name] for name in ("memorisation", "test_error")}
+    metrics, blocks = {name: name for name in headings if name in METRICS}, []
+    for dataset in dict.fromkeys(run.dataset for run in runs):
+        models = [*dict.fromkeys(run.model for run in runs if run.dataset == dataset)]
+        cells = tables.score_cells(experiment, dataset, models, metrics, scores)
+        for model, row in cells.items():
+            row["model"] = escape(wording.model_label(experiment, model))
+        blocks.append((experiment.dataset_label(dataset), cells))
+    return tables.table_of_blocks({"model": "Model"} | headings, blocks)
+
+
+def claims_table(experiment: Experiment) -> str:
+    claims, rows = results.claims(experiment), []
+    header = ["Claim", "Published", "Ours", "Verdict", "Note"]
+    for kind, block in claims.groupby("kind", sort=False):
+        rows.append(latex.heading(CLAIM_KINDS[str(kind)], len(header)))
+        for claim in block.drop(columns="kind").itertuples(index=False):
+            texts = (text.removesuffix(" at this scale") for text in claim)
+            rows.append(latex.row(*map(latex.ragged, texts)))
+    widths = (0.325, 0.115, 0.14, 0.105, 0.315)
+    return latex.table("".join(map(latex.wrapping, widths)), header, rows)
+
+
+def distance_table(experiment: Experiment) -> str:
+    """Return the costs of each latent distance by dimension, without the rows of zeros."""
+    costs = results.study(experiment, "distance_costs")
+    quantities = [
+        ("bias", "Mean error of the approximation on N(0, I)", "z.4f"),
+        ("milliseconds", "Time of value and gradient, ms", ".1f"),
+        ("noise", "Gradient noise, relative to the gradient", ".2f"),
+        ("doubling", "Relative change when each point is listed twice", "z.3f"),
+    ]
+    dimensions, rows = costs.dim.unique(), []
+    for column, title, form in quantities:
+        rows.append(latex.heading(title, 1 + len(dimensions)))
+        for name, values in costs.dropna(subset=column).groupby("distance", sort=False)[column]:
+            cells = [format(value, form) for value in values]
+            if any(map(float, cells)):
+                texts = (original.DISTANCES[str(name)], *(c.replace("-", "−") for c in cells))
+                rows.append(latex.row(*map(escape, texts)))
+    header = ["Dimension $N$", *map(str, dimensions)]
+    return latex.table("l" + "r" * len(dimensions), header, rows)
+
+
+def rule_table(experiment: Experiment) -> str | None:
+    """Return the λ that the paper's rule gives on each dataset that has both ablations."""
+    rows = []
+    for dataset in experiment.datasets:
+        if rule := oscillations.suggested_weight(experiment, dataset):
+            numbers = f"{rule.error:.2g}", f"{rule.distance:.2g}", f"{rule.weight:.0f}"
+            label = escape(experiment.dataset_label(dataset))
+            rows.append(latex.row(label, *numbers, str(original.WEIGHT)))
+    header = ["Dataset", "Error alone", "RS alone", r"Their ratio, $\lambda$", "Used in the paper"]
+    return latex.table("lrrrr", header, rows) if rows else None

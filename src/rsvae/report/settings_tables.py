@@ -1,0 +1,241 @@
+"""The tables of an experiment's datasets, settings and compute, as LaTeX."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from rsvae.config import differences, grids
+from rsvae.config.experiment import Experiment
+from rsvae.config.paths import Run
+from rsvae.config.registry import EXTRACTORS, OBJECTIVES
+from rsvae.config.settings import Penalty, Settings
+from rsvae.report import latex, results, wording
+from rsvae.report.latex import escape
+from rsvae.util import files
+
+# `settings_table` lists these even where they have their defaults.
+MAIN_SETTINGS = ("penalty", "cost", "weight", "batch_size", "learning_rate", "epochs")
+# By the penalty's name or, where there is none, the objective's.
+TERMS = {
+    "energy": "RS",
+    "sobolev": "RS, Sobolev",
+    "sliced_wasserstein": "SW",
+    "cramer_wold": "CW",
+    "mmd": "MMD",
+    "sigreg": "SIGReg",
+    "adversarial": "a critic on the latents",
+    "vae": "KL",
+    "avb": "KL from a critic",
+    "gan": "the GAN loss",
+    "wgan": "the WGAN-GP loss",
+}
+# By a setting's name and value. A setting in neither table below is printed as "NAME VALUE".
+CHOICES: dict[tuple[str, Any], str] = {
+    ("normal", "paper"): "equation 20",
+    ("normal", "coarse"): "equation 30",
+    ("normal", "exact"): "exact",
+    ("unbiased", True): "unbiased",
+    ("unbiased", False): "biased",
+    ("cost", "squared"): "squared error",
+    ("cost", "absolute"): "absolute error",
+    ("cost", "bernoulli"): "Bernoulli cost",
+    ("cost", "gaussian"): "Gaussian cost",
+    ("encoder", "deterministic"): "deterministic encoder",
+    ("encoder", "gaussian"): "Gaussian encoder",
+    ("encoder", "implicit"): "implicit encoder",
+    ("encoder", "none"): "no encoder",
+    ("schedule", "constant"): "constant rate",
+    ("schedule", "cosine"): "decaying rate",
+    ("image_penalty", "patches"): "RS between patches",
+    ("image_penalty", "critic"): "a critic on the images",
+    ("critic_norm", "spectral"): "spectral norm",
+    ("critic_norm", "none"): "no spectral norm",
+    ("cost_weight", 0): "no reconstruction term",
+    ("average", 0): "no weight averaging",
+}
+NUMBERS = {
+    "weight": "λ = {}",
+    "image_weight": "μ = {}",
+    "beta": "β = {}",
+    "s": "s = {}",
+    "beta1": "Adam's β₁ = {}",
+    "beta2": "Adam's β₂ = {}",
+    "batch_size": "batch {}",
+    "learning_rate": "learning rate {}",
+    "average": "weights averaged at {}",
+    "image_ramp": "ramp of {} epochs",
+    "patch_weight": "patches at weight {}",
+    "critic_learning_rate": "critic's learning rate {}",
+    "critic_steps": "{} critic steps",
+    "directions": "{} directions",
+    "latent_dim": "N = {}",
+    "epochs": "{} epochs",
+    "precision": "{}",
+}
+
+
+def facts_table(experiment: Experiment) -> str:
+    """Return what was run: the runs, epochs and seeds, the hardware, and the feature networks."""
+    runs = [*filter(experiment.is_trained, experiment.runs())]
+    lengths = Counter(experiment.settings(run).epochs for run in runs)
+    seed_counts = Counter(Counter(run[:2] for run in runs).values())
+    facts = {
+        "Datasets": ", ".join(map(experiment.dataset_label, experiment.reported.datasets)),
+        "Training runs": str(len(runs)),
+        "Epochs": _with_counts(lengths, "run"),
+        "Seeds of a model on a dataset": _with_counts(seed_counts, "model"),
+    }
+    for device, its_runs in sorted(by_device(experiment, runs).items()):
+        seconds = sum(max(results.trace(experiment, run).seconds, default=0) for run in its_runs)
+        time = f"{seconds / 3600:.1f} hours" if seconds > 3600 else f"{seconds / 60:.1f} minutes"
+        facts[f"Training on {device}"] = f"{wording.counted(len(its_runs), 'run')}, {time} in all"
+    for name in experiment.extractors():
+        datasets, config = experiment.datasets_scored_with(name), experiment.config
+        scorings = {(config.samples_of(one, name), config.precision_of(one)) for one in datasets}
+        texts = [f"{count:,} samples in {precision}" for count, precision in sorted(scorings)[::-1]]
+        text = wording.listed(texts, "or")
+        if EXTRACTORS[name].pretrained:
+            hashes = results.weight_hashes(experiment, runs + experiment.floors(), name)
+            text += f"; SHA-256 {wording.listed((one[:8] for one in hashes), 'or')}"
+        facts[f"Scores on {wording.network(experiment, runs, name)} features"] = text
+    rows = [latex.row(*map(latex.ragged, fact)) for fact in facts.items()]
+    return latex.table(latex.wrapping(0.37) + latex.wrapping(0.63), ["Item", "Value"], rows)
+
+
+def _with_counts(counts: Counter[int], noun: str) -> str:
+    """Format values with their frequencies, as in "50 (7 runs), 500 (1 run)"."""
+    return ", ".join(f"{key} ({wording.counted(counts[key], noun)})" for key in sorted(counts))
+
+
+def by_device(experiment: Experiment, runs: list[Run]) -> dict[str, list[Run]]:
+    """Group runs by what trained them, as in "1 CPU thread" or a GPU's name."""
+    groups = defaultdict(list)
+    for run in runs:
+        record = files.read_json(experiment.paths.record(run))
+        threads = wording.counted(record["threads"], "CPU thread")
+        groups[threads if record["device"] == "cpu" else record["device"]].append(run)
+    return groups
+
+
+def data_table(experiment: Experiment) -> str:
+    """Return each dataset's image size, latent dimension and numbers of images."""
+    rows = []
+    for dataset in experiment.datasets:
+        summary = files.read_json(experiment.paths.summary(dataset))
+        channels, height, width = summary["shape"]
+        records = (experiment.paths.record(run) for run in experiment.first_runs(dataset))
+        latent_dims = sorted({files.read_json(path)["latent_dim"] for path in records})
+        held_out = " held out" if experiment.config.data(dataset).holdout else ""
+        cells = (
+            experiment.dataset_label(dataset),
+            f"{width}×{height}, {'grey' if channels == 1 else 'colour'}",
+            wording.listed(latent_dims, "or"),
+            f"{summary['train_images']:,}",
+            f"{summary['test_images']:,}{held_out}",
+            f"{summary['traced_images']:,}",
+            f"{results.real_count(experiment, dataset):,}",
+        )
+        rows.append(latex.row(*map(escape, cells)))
+    header = ["Dataset", "Pixels", "$N$", "Training", "Test", "In traces", "In scores"]
+    return latex.table("llrrrrr", header, rows)
+
+
+def protocol_table(experiment: Experiment) -> str:
+    """Return each method's training settings. A cell lists all values if its runs differ."""
+    experiment, rows = experiment.reported, []
+    for method, runs in _by_method(experiment).items():
+        if not experiment.is_trained(runs[0]):
+            continue
+        each = [_protocol_cells(experiment.settings(run)) for run in runs]
+        terms, *numbers, others = (dict.fromkeys(values) for values in zip(*each, strict=True))
+        rows.append(
+            latex.row(
+                escape(experiment.model_label(method)),
+                latex.ragged("; ".join(terms)),
+                *(escape(", ".join(values)) for values in numbers),
+                latex.ragged("; ".join(filter(None, others))),
+            )
+        )
+    header = ["Model", "Penalty or objective", r"$\lambda$", "Batch", "Rate", "Epochs", "Other"]
+    return latex.table(f"l{latex.wrapping(0.2)}rrrr{latex.wrapping(0.33)}", header, rows)
+
+
+def _protocol_cells(settings: Settings) -> tuple[str, ...]:
+    """Return one run's cells. The last lists every other setting that is not the paper's."""
+    shown = ("objective", "penalty", "weight", "batch_size", "learning_rate", "epochs")
+    return (
+        _describe_term(settings),
+        f"{settings.weight:g}" if OBJECTIVES[settings.objective].has_weight else "",
+        str(settings.batch_size),
+        np.format_float_positional(settings.learning_rate),
+        str(settings.epochs),
+        ", ".join(describe_changes(Settings(), settings, (*shown, "network", "latent_dim"))),
+    )
+
+
+def settings_table(experiment: Experiment) -> str:
+    """Return a row with the settings that all runs share, then one for each method's own."""
+    experiment = experiment.reported
+    varying = differences.differing(experiment)
+
+    def row(label: str, runs: list[Run], keys: list[str]) -> str:
+        each = [differences.values_of(experiment, run, keys) for run in runs]
+        texts = []
+        for key in keys:
+            if values := dict.fromkeys(wording.setting(one[key]) for one in each if key in one):
+                texts.append(f"{grids.setting_label(key)}: {', '.join(values)}")
+        return latex.row(latex.ragged(label), latex.ragged("; ".join(texts)))
+
+    first, defaults = experiment.settings(experiment.runs()[0]).in_effect(), Settings().in_effect()
+    notable = [key for key in first if key in MAIN_SETTINGS or first[key] != defaults.get(key)]
+    shared = [key for key in notable if key not in varying]
+    rows = [row("All models", experiment.first_runs(), shared), r"\addlinespace"]
+    for method, runs in _by_method(experiment).items():
+        rows.append(row(experiment.model_label(method), runs, varying))
+    return latex.table(latex.wrapping(0.27) + latex.wrapping(0.73), ["Model", "Settings"], rows)
+
+
+def _by_method(experiment: Experiment) -> dict[str, list[Run]]:
+    """Group each model's first runs by method, so that a grid's models are together."""
+    methods = defaultdict(list)
+    for run in experiment.first_runs():
+        methods[experiment.config.point(run.model).method].append(run)
+    return methods
+
+
+def describe_changes(base: Settings, variant: Settings, ignored: tuple[str, ...] = ()) -> list[str]:
+    """Describe in words each setting of `variant` that has an effect and differs from `base`."""
+    old, new = base.in_effect(), variant.in_effect()
+    unused = base.model_dump()
+    changed = (key for key, value in new.items() if old.get(key, unused.get(key)) != value)
+    keys = [key for key in changed if key.partition(".")[0] not in ignored]
+    if "image_penalty" in keys:
+        keys = [*dict.fromkeys(["image_penalty", "image_weight", *keys])]
+    if "penalty" in keys:
+        others = (key for key in keys if not key.startswith("penalty"))
+        return [_describe_term(variant), *(_describe(key, new[key]) for key in others)]
+    words = [_describe(key, new[key]) for key in keys]
+    return [*words, "no term on images"] if "image_penalty" in old.keys() - new.keys() else words
+
+
+def _describe_term(settings: Settings) -> str:
+    """Describe the model's penalty with its non-default options, or else its objective."""
+    if not OBJECTIVES[settings.objective].has_penalty:
+        return _describe("objective", settings.objective)
+    penalty = settings.penalty
+    defaults = Penalty(name=penalty.name).completed().options
+    # RS has three forms, so `normal` is named even at its default.
+    options = (k for k, v in penalty.options.items() if v != defaults.get(k) or k == "normal")
+    words = (_describe(key, penalty.options[key]) for key in options)
+    return ", ".join([_describe("penalty", penalty.name), *words])
+
+
+def _describe(key: str, value: Any) -> str:
+    """Describe one setting for a reader who has not seen the config."""
+    name, text = key.rpartition(".")[2], wording.setting(value)
+    if name in ("penalty", "objective"):
+        return TERMS.get(value, text)
+    if not isinstance(value, list | dict) and (name, value) in CHOICES:
+        return CHOICES[name, value]
+    return NUMBERS[name].format(text) if name in NUMBERS else f"{grids.setting_label(key)} {text}"

@@ -1,0 +1,252 @@
+"""Tables and the page, from result files with chosen values."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from made_up import PRESET, claim, diverge
+from matplotlib.text import Text
+from PIL import Image
+from support import blobs
+
+import rsvae
+from rsvae.config import schema
+from rsvae.config.paths import Run
+from rsvae.report import (
+    page,
+    results,
+    settings_tables,
+    tables,
+)
+from rsvae.report.catalogue import catalogue
+from rsvae.report.figures import curves, sweep
+from rsvae.report.latex import escape, ragged
+from rsvae.report.reproduction import entries
+from rsvae.report.reproduction.tables import rivals_table, table1
+from rsvae.report.tables import models_table
+from rsvae.util.errors import InputError
+
+
+def test_table_1_is_datasets_by_distances_and_the_new_models_have_their_own(made_up):
+    fid = {"rs": [20, 21, 22], "sw": [40, 41, 42], "rs_author": 25, "rs_tuned": [9, 9, 9]}
+    experiment = made_up(fid, seeds=[0, 1, 2], samplers=["gmm"])
+    artifacts = catalogue(experiment)
+    table = table1(experiment, artifacts["table1"].runs)
+    assert [line.split(" & ") for line in re.findall(r"(.* & .*) \\\\", table)] == [
+        ["FID", "RS", "SW"],
+        ["Ours", rf"\textbf{{{escape('21.0±2.5')}}}", escape("41.0±2.5")],
+        ["Our seeds", "3", "3"],
+        [escape("The author's weights"), "25.0", ""],
+        ["Turinici", "29", "30"],
+        ["Tabor et al.", "", escape("25–30")],
+    ]
+    table = rivals_table(experiment, artifacts["rivals_table"].runs)
+    assert "Model & Seeds & Epochs & FID & KID & KID, gmm & Memorisation & Error" in table
+    assert re.findall(r"^(.*) & 3 & 500 & \D*(\d+)", table, re.M) == [
+        ("RS", "21"),
+        ("RS tuned", "9"),
+    ]
+
+
+def test_a_shorter_rs_is_listed_with_the_cookbook_and_not_in_table_1(made_up):
+    experiment = made_up({"rs": [20, 21, 22], "rs_short": 33, "vae": 44}, presets=[PRESET])
+    assert [run.model for run in entries.compared(experiment, "mnist")] == ["rs"]
+    table = models_table(experiment)
+    assert re.search(r"100 epochs.*\nRS short & 3 & \D*33\.0.*\nVAE & 3 & 44\.0", table)
+
+
+def test_a_method_of_the_users_is_compared_with_rs_even_if_it_is_swept(made_up):
+    entries = schema.load().model_dump(exclude_unset=True)["model_settings"]
+    entries["mine"] = {"base": "rs", "cost": "absolute"}
+    fid = {"rs": 1, "rs_lambda1": 2, "mine": 3}
+    experiment = made_up(fid, model_settings=entries, sweep=[*fid])
+    assert [run.model for run in catalogue(experiment)["rivals_table"].runs] == ["rs", "mine"]
+
+
+def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(made_up):
+    fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35}
+    fid |= {"rs_short": 33, "vae": 40}
+    experiment = made_up(fid, presets=[PRESET])
+    blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", models_table(experiment), re.DOTALL)
+    assert {title: re.findall(r"& [38] & \D*(\d+)", rows) for title, rows in blocks} == {
+        "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
+        "MNIST, 100 epochs, Inception features (FID, KID)": ["33", "40"],
+        "MNIST, 500 epochs, DINOv2 weights abababab features, 2,000 samples": ["29", "31"],
+        "MNIST, 100 epochs, DINOv2 weights abababab features, 2,000 samples": ["33", "40"],
+        "MNIST, 100 epochs, classifier features": ["70", "35"],
+    }
+    artifacts = catalogue(experiment)
+    assert [run.model for run in artifacts["table1"].runs] == ["rs"] * 8 + ["sw"] * 8
+    figure = sweep.lambda_sweep(experiment, artifacts["lambda_sweep"].runs)
+    assert figure.axes[2].get_ylabel() == "Classifier FD"
+    assert [*figure.axes[2].lines[0].get_ydata()] == [70, 35]
+    assert claim(experiment, "MNIST, λ = 0: error at epoch 100").verdict == "differs"
+
+    unlike = made_up(fid, presets=[PRESET], folder="unlike", sweep=["rs", "reconstruction_only"])
+    assert "lambda_sweep" not in catalogue(unlike)
+
+
+def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(made_up):
+    values = schema.load().model_dump(exclude_unset=True)
+    held_out = {"held_out": {"source": "mnist", "holdout": 100, "epochs": 50}}
+    only = {"datasets": ["held_out"]}
+    variants = {
+        "decay": only | {"base": "rs", "schedule": "cosine"},
+        "smooth": only | {"base": "decay", "weight": 300, "penalty": {"name": "sobolev", "s": 2}},
+    }
+    experiment = made_up(
+        {"rs": 30, "rs_exact": 33, "decay": 24, "smooth": 18},
+        datasets=["held_out", "mnist"],
+        dataset_settings=values["dataset_settings"] | held_out,
+        model_settings=values["model_settings"] | variants,
+    )
+    artifacts = catalogue(experiment)
+    table = tables.tuning_table(experiment, artifacts.pop("tuning_table").runs)
+    table = table.replace(ragged("x")[:-1], "")
+    rows = [line.split(" & ") for line in re.findall(r"(.* & 1 & .*) \\\\", table)]
+    assert [[*row[:3], *row[-2:]] for row in rows] == [
+        ["RS", "", "", "30.0", ""],
+        ["RS exact", "RS", "exact", "33.0", r"+10\%"],
+        ["decay", "RS", "decaying rate", "24.0", escape("−20%")],
+        ["smooth", "decay", escape("RS, Sobolev, s = 2, λ = 300"), "18.0", escape("−25%")],
+    ]
+    assert {run.dataset for shown in artifacts.values() for run in shown.runs or []} == {"mnist"}
+    assert "decay" not in models_table(experiment) + settings_tables.protocol_table(experiment)
+    assert claim(experiment, "FID of RS on MNIST").verdict == "inconclusive"
+
+
+def test_the_protocol_shows_a_decaying_rate_and_averaged_weights(made_up):
+    variant = {"tuned": {"base": "rs", "schedule": "cosine", "average": 0.99}}
+    settings = schema.load().model_dump(exclude_unset=True)["model_settings"] | variant
+    table = settings_tables.protocol_table(
+        made_up({"rs": 30, "tuned": 24}, model_settings=settings)
+    )
+    table = table.replace(ragged("x")[:-1], "")
+    assert [line.split(" & ")[1:] for line in re.findall(r"(.* & 469 & .*) \\\\", table)] == [
+        ["RS, equation 20", "100", "469", "0.001", "500", besides]
+        for besides in ("", "decaying rate, weights averaged at 0.99")
+    ]
+
+
+def test_a_diverged_seed_is_marked_and_left_out_of_the_mean(made_up):
+    experiment = made_up({"rs": [20, 99, 22], "sw": [1, 1, 1]}, seeds=[0, 1, 2])
+    for run in (Run("mnist", "rs", 1), *experiment.runs("mnist", "sw")):
+        diverge(experiment, run, 7)
+    table = table1(experiment, experiment.runs())
+    assert re.search(r"Ours & 21\.0\S+ & diverged .*\nOur seeds & 3 \(1 diverged\) & 3 ", table)
+    assert "SW & 3 & diverged &" in models_table(experiment)
+    assert "mnist,rs,1,500,0,diverged_epoch,7" in tables.scores_csv(experiment)
+    row = claim(experiment, "FID of RS on MNIST")
+    assert (row.verdict, row.note) == ("not tested at this scale", "1 run diverged; local weights")
+
+
+def test_scores_csv_ends_with_the_method_and_the_settings_that_differ(study):
+    text = tables.scores_csv(study("models=[mine]"))
+    assert text.startswith(
+        "dataset,model,seed,epochs,samples,metric,value,feature_weights,feature_precision,"
+        "real_images,method,weight,latent_dim,feature_network\n"
+    )
+    assert "mine-latent_dim_16-weight_10,2,10,20,probe_accuracy,0.82" in text
+    assert ",mine,10.0,16,Inception\n" in text
+    scores = pd.read_csv(io.StringIO(tables.scores_csv(study())))
+    penalties = scores.groupby("method").penalty.first().dropna()
+    assert penalties.to_dict() == {"mine": "a.py:pull", "rs": "energy"}
+
+
+def test_results_open_from_python_without_the_runs_that_diverged(study):
+    experiment = study()
+    diverge(experiment, Run("fashion_mnist", "rs", 1), 5)
+    results = rsvae.load_results("results/study")
+    assert [run.seed for run in results.runs(model="rs")] == [0, 2]
+    assert len(results.runs("fashion_mnist", "mine")) == 12
+    (run, *_), traces = results.runs(model="mine-latent_dim_16-weight_10"), results.traces()
+    rows = traces.query("method == 'mine' and weight == 10 and latent_dim == 16 and seed == 0")
+    assert rows.rs.tolist() == pd.read_csv(experiment.paths.trace(run)).rs.tolist()
+    assert len(results.codes(run)) == len(results.labels(run)) == 20
+    assert results.name(run.model) == "Mine, λ = 10, latent dim = 16"
+    with pytest.raises(InputError, match="no run with"):
+        results.runs(model="mien")
+
+
+def rewrite_nearest(experiment, run, **scores):
+    sheet = {"samples": blobs(20), "training_images": blobs(20)}
+    np.savez(experiment.paths.nearest(run), count=20, **sheet, **scores)
+
+
+def page_text(experiment):
+    """Return the page's HTML. Its figures are blank, since drawing them is slow."""
+    for artifact in catalogue(experiment).values():
+        if artifact.preview:
+            artifact.preview.parent.mkdir(exist_ok=True)
+            Image.new("L", (8, 8)).save(artifact.preview)
+    return page.index(experiment)
+
+
+def test_memorisation_is_shown_only_with_its_interval_and_its_own_count_of_seeds(study):
+    experiment = study("models=[rs, vae]")
+    first, *older = experiment.runs(None, "rs")
+    rewrite_nearest(
+        experiment, first, memorisation=0.59, memorisation_low=-0.7, memorisation_high=1
+    )
+    for run in older:
+        rewrite_nearest(experiment, run, memorisation=0.77)
+    rows = results.scores(experiment).query("model == 'rs' and metric.str.contains('memor')")
+    assert rows[["seed", "value"]].to_numpy().tolist() == [[0, 0.59], [0, -0.7], [0, 1]]
+    table = models_table(experiment).replace(r"\ensuremath{-}", "-").replace(r"\,", " ")
+    assert r"& 0.59 [-0.70, 1.00]\textsuperscript{(1)} &" in table
+    assert "& 0.02 [-0.04, 0.10] &" in table
+    assert "only n of the model's seeds" in table
+    assert "<td>0.59 [−0.70, 1.00]<sup>(1)</sup></td>" in page_text(experiment)
+
+
+def test_the_interval_of_memorisation_also_covers_the_spread_of_the_seeds(study):
+    experiment, values = study("models=[rs]"), [0.1, 0.2, 0.3]
+    for run, value in zip(experiment.runs(), values, strict=True):
+        ends = {"memorisation_low": value - 0.01, "memorisation_high": value + 0.3}
+        rewrite_nearest(experiment, run, memorisation=value, **ends)
+    low = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.95).low
+    estimate = results.estimates(results.scores(experiment), "memorisation")["rs"]
+    assert estimate.interval == pytest.approx((low, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("setting", "weights", "name"),
+    [
+        ("facebook/dinov2-small", results.DINOV2_SMALL, "DINOv2 ViT-S/14"),
+        ("/home/me/copy", results.DINOV2_SMALL, "DINOv2 ViT-S/14"),
+        ("facebook/dinov2-large", "ab" * 32, "DINOv2 dinov2-large abababab"),
+        ("facebook/dinov2-small", "ab" * 32, "DINOv2 weights abababab"),
+    ],
+)
+def test_dinov2_is_named_after_the_weights_that_scored(study, setting, weights, name):
+    experiment = study("models=[rs]", "seeds=0", "features=[dinov2]", f"dinov2={setting}")
+    for path in (experiment.paths.root / "scores").rglob("*.json"):
+        path.write_text(path.read_text().replace("ab" * 32, weights))
+    assert f"{name} features" in models_table(experiment)
+    assert f"{name} features" in settings_tables.facts_table(experiment)
+    assert f"Fréchet distance ({name})" in page_text(experiment)
+    assert f",{name}\n" in tables.scores_csv(experiment)
+
+
+def test_no_cell_of_a_csv_is_a_formula(study):
+    grid = 'model_settings.mine.grid={penalty.note: ["=1+1", "@x", "-x", -2], latent_dim: 8}'
+    scores = pd.read_csv(io.StringIO(tables.scores_csv(study("models=[mine]", "seeds=0", grid))))
+    assert set(scores["penalty.note"].dropna()) == {"'=1+1", "'@x", "'-x", "-2"}
+
+
+def test_tables_and_figures_name_no_folder_and_keep_files_of_one_name_apart(study):
+    paths = '["/home/secret one/x.npy", "/home/secret two/x.npy"]'
+    grid = f"model_settings.mine.grid={{penalty.note: {paths}, latent_dim: 8}}"
+    experiment = study("models=[mine, rs]", "seeds=0", "plot={scores: fid, against: weight}", grid)
+    makers = (settings_tables.settings_table, settings_tables.protocol_table, models_table)
+    texts = [make_table(experiment) for make_table in makers]
+    texts.append(str([*results.scores(experiment)["penalty.note"]]))
+    for draw in (curves.against_settings, curves.probe):
+        figure = draw(experiment, experiment.runs())
+        texts.append(" ".join(text.get_text() for text in figure.findobj(Text)))
+    for text in texts:
+        assert "secret" not in text
+        assert len(set(re.findall(r"dir-\w{4}/x\.npy", text))) == 2
