@@ -14,6 +14,7 @@ from rsvae.config import schema
 from rsvae.config.paths import PAPER
 from rsvae.pipeline import reference
 from rsvae.report import (
+    latex,
     paper,
     paper_inputs,
 )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from rsvae.config import differences
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 
@@ -91,7 +90,7 @@ ENTRIES = {
         "figures.curves:against_settings",
         "Scores against the settings that vary, with 95% intervals.",
         ("scores",),
-        lambda experiment: experiment.runs() if differences.plotted(experiment) else [],
+        lambda experiment: experiment.runs() if experiment.grid_plots() else [],
         "a model with a `grid`, or a setting in `plot.against` that differs between models",
     ),
     "codes.pdf": Entry(

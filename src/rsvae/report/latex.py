@@ -17,7 +17,7 @@ from rsvae.util.errors import InputError
 # TeX would turn these into curly quotation marks.
 QUOTES = {'"': r"{\textquotedbl}", "'": r"{\textquotesingle}", "`": r"{\textasciigrave}"}
 # The shipped labels and our own tables use these. They print, so LaTeX need not be asked.
-PRINTABLE = "λμβ¹₁±−–×’"  # noqa: RUF001
+PRINTABLE = "λμβ¹₁±−–×’"
 # The fonts of both paper templates. `\tracinglostchars=3` makes a missing glyph an error.
 FONTS = r"\usepackage[T1]{fontenc}\usepackage{amsmath,amssymb,mathptmx}\tracinglostchars=3"
 

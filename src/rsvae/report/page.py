@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from rsvae.config import differences, grids
+from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import PAPER, RECORD, TRACE, WEIGHTS, Run
 from rsvae.config.registry import METRICS, SAMPLERS
@@ -77,12 +77,12 @@ def _shown(root: Path, file: Path, caption: str, picture: Path | None) -> ShownF
 def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict[str, Any]:
     """Return the headings and rows of one dataset's table, for the template."""
     scores, firsts = scores[scores.dataset == dataset], experiment.first_runs(dataset)
-    keys = [key for key in differences.grid_keys(experiment, firsts) if key != "epochs"]
+    keys = [key for key in experiment.grid_keys(firsts) if key != "epochs"]
     metrics = [name for name in METRICS if (scores.metric == name).any()]
     rows: dict[str, dict[str, Any]] = {}
     seed_counts = {REAL_IMAGES: 1}
     for run in firsts:
-        values = differences.values_of(experiment, run, keys)
+        values = experiment.setting_values(run, keys)
         runs = experiment.runs(dataset, run.model)
         seed_counts[run.model] = len(results.finished(experiment, runs))
         settings = [wording.setting(values.get(key, "")) for key in keys]

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rsvae.config import differences
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import EXTRACTORS, METRICS, PRIOR, metric_name, of_sampler
@@ -98,7 +97,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
         epochs = 0 if run.model == REAL_IMAGES else experiment.settings(run).epochs
         shared = run._asdict() | {"epochs": epochs} | described.get(run, {"method": REAL_IMAGES})
         rows += (shared | measured for measured in _measurements(experiment, run))
-    settings = [key for key in differences.differing(experiment) if key not in SCORE_COLUMNS]
+    settings = [key for key in experiment.differing_keys() if key not in SCORE_COLUMNS]
     table = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *settings, "feature_network"])
     # Without Int64, one empty cell would turn a column of integers into floats.
     integers = [
@@ -145,9 +144,9 @@ def _measurements(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
 
 def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
     """Return each run's method, and its values of the settings that differ between runs."""
-    keys, described = differences.differing(experiment), {}
+    keys, described = experiment.differing_keys(), {}
     for run in experiment.runs():
-        values = without_folders(differences.values_of(experiment, run, keys))
+        values = without_folders(experiment.setting_values(run, keys))
         values |= {key: str(value) for key, value in values.items() if isinstance(value, list)}
         described[run] = {"method": experiment.config.point(run.model).method} | values
     return described

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rsvae.config import differences, grids
+from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import EXTRACTORS, OBJECTIVES
@@ -177,10 +177,10 @@ def _protocol_cells(settings: Settings) -> tuple[str, ...]:
 def settings_table(experiment: Experiment) -> str:
     """Return a row with the settings that all runs share, then one for each method's own."""
     experiment = experiment.reported
-    varying = differences.differing(experiment)
+    varying = experiment.differing_keys()
 
     def row(label: str, runs: list[Run], keys: list[str]) -> str:
-        each = [differences.values_of(experiment, run, keys) for run in runs]
+        each = [experiment.setting_values(run, keys) for run in runs]
         texts = []
         for key in keys:
             if values := dict.fromkeys(wording.setting(one[key]) for one in each if key in one):

@@ -10,16 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from rsvae.config import differences, grids
+from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import COLUMNS, PRIOR, SAMPLERS, Scoring, metric_name, of_sampler
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.report import latex, results, settings_tables, wording
-from rsvae.report.intervals import Estimate
 from rsvae.report.latex import escape
 
 HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
+    "kd_se": "s.e.",
     "precision": "Prec.",
     "density": "Dens.",
     "coverage": "Cover.",
@@ -65,7 +65,7 @@ def summary_table(experiment: Experiment) -> str:
 def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
     """Return a block for each dataset, scoring and number of epochs, with the grids' values."""
     scores, blocks = results.scores(experiment), []
-    keys = differences.grid_keys(experiment, experiment.reported.first_runs())
+    keys = experiment.grid_keys(experiment.reported.first_runs())
     names = "FID, KID" if "kd" in columns else "FID"
     for dataset in experiment.reported.datasets:
         for (scoring, _), runs in _comparable_runs(experiment, dataset).items():
@@ -81,7 +81,7 @@ def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
             for run in runs:
                 row = cells[run.model]
                 row["model"] = escape(experiment.label_beside_settings(run.model))
-                for key, value in differences.values_of(experiment, run, keys).items():
+                for key, value in experiment.setting_values(run, keys).items():
                     row[f"setting {key}"] = escape(wording.setting(value))
             if REAL_IMAGES in cells:
                 cells[REAL_IMAGES]["model"] = experiment.model_label(REAL_IMAGES)
@@ -135,17 +135,17 @@ def score_cells(
         best = results.best_model(estimates, metric)
         for model, estimate in estimates.items():
             shown = replace(estimate, margin=math.inf) if column in WITHOUT_INTERVAL else estimate
-            text = cell(shown, decimals, bold=model == best)
-            text = f"({text})" if column == "kd_se" else text
-            if estimate.count != seed_counts[model]:
-                text += SEED_COUNT % estimate.count
+            # A subscript interval is narrow enough for the table to fit a page.
+            mean, _, interval = shown.text(decimals).replace("± ", "±").partition(" ")
+            text = rf"\textbf{{{escape(mean)}}}" if model == best else escape(mean)
+            count = SEED_COUNT % estimate.count if estimate.count != seed_counts[model] else ""
+            if interval:
+                above = rf"\rlap{{{count}}}" if count else ""
+                text += rf"{above}\textsubscript{{{escape(interval)}}}"
+            else:
+                text += count
             rows.setdefault(model, {})[column] = text
     return rows
-
-
-def cell(estimate: Estimate, decimals: int, *, bold: bool) -> str:
-    text = escape(estimate.text(decimals).replace(" ± ", "±")).replace(" ", r"\,")
-    return rf"\textbf{{{text}}}" if bold else text
 
 
 def table_of_blocks(headings: dict[str, str], blocks: list[tuple[str, Cells]]) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from rsvae.config import differences, grids
+from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import METRICS, metric_name
@@ -88,7 +88,7 @@ def against_settings(experiment: Experiment, runs: list[Run]) -> Figure:
     usual = [metric_name(experiment.extractors()[0], "fd"), "test_error", "probe_accuracy"]
     measured = [metric for metric in usual if (scores.metric == metric).any()]
     metrics = experiment.config.plot.scores or measured or usual[:1]
-    views = differences.plotted(experiment)
+    views = experiment.grid_plots()
     curves = [_curves(experiment, dataset, key) for dataset, key in views]
     rows, columns = math.ceil(len(metrics) / PANELS_IN_A_ROW), min(len(metrics), PANELS_IN_A_ROW)
     width = min(style.WIDTH, 1 + 3 * columns)
@@ -133,7 +133,7 @@ def probe(experiment: Experiment, runs: list[Run]) -> Figure:
 def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
     """Return a curve along `key` for each method and each value of its grid's other keys."""
     curves: dict[tuple[str, str], Curve] = {}
-    is_in_a_grid = key in differences.grid_keys(experiment, experiment.first_runs(dataset))
+    is_in_a_grid = key in experiment.grid_keys(experiment.first_runs(dataset))
     for run in experiment.first_runs(dataset):
         method, values = experiment.config.point(run.model)
         if values and key not in values and is_in_a_grid:
@@ -143,7 +143,7 @@ def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
         line = style.line_of(experiment, method, variant=[m for m, _ in curves].count(method))
         curve = curves.setdefault((method, label), Curve(label, [], [], line))
         curve.models.append(run.model)
-        curve.settings.append(differences.values_of(experiment, run, [key]).get(key))
+        curve.settings.append(experiment.setting_values(run, [key]).get(key))
     return [*curves.values()]
 
 

@@ -42,8 +42,10 @@ def _table1_rows(experiment: Experiment, runs: list[Run], models: list[str]) -> 
     extractor = experiment.config.features[0]
     trained = {m: seeds for m in models if (seeds := [run for run in runs if run.model == m])}
     ours = {model: results.score(experiment, seeds, extractor) for model, seeds in trained.items()}
-    best = winner(ours)
-    yield row("Ours", {m: tables.cell(one, 1, bold=m == best) for m, one in ours.items()})
+    cells = {model: escape(one.text(1).replace(" ", "")) for model, one in ours.items()}
+    if best := winner(ours):
+        cells[best] = rf"\textbf{{{cells[best]}}}"
+    yield row("Ours", cells)
     yield row("Our seeds", {m: wording.seeds(experiment, seeds) for m, seeds in trained.items()})
     for run in (run for run in runs if not experiment.is_trained(run) and "rs" in models):
         authors = results.score(experiment, [run], extractor)
