@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rsvae.report.reproduction.macros import verdict_counts
-from rsvae.report.reproduction.tables import CLAIM_KINDS
+from rsvae.report.reproduction.paper import CLAIM_KINDS, verdict_counts
 
 PAGE = Path(__file__).with_name("verdicts.md")
 CLAIMS = PAGE.parents[1] / "results/reference/tables/claims.csv"

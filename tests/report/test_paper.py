@@ -20,7 +20,7 @@ from rsvae.report import (
 )
 from rsvae.report.catalogue import catalogue, make
 from rsvae.report.figures import curves
-from rsvae.report.reproduction import macros
+from rsvae.report.reproduction import paper as reproduction
 from rsvae.util.errors import InputError
 
 pytestmark = pytest.mark.end_to_end
@@ -64,7 +64,7 @@ def test_findings_are_those_that_lie_beside_the_results_with_their_numbers(made_
     experiment.paths.findings().write_text(rf"\setfinding{{abstract}}{{{said}}}")
     assert "We saw 31.2 and 31.2." in paper_of(experiment)
     other = made_up({"rs": 1}, folder="other")
-    assert "setfinding" not in macros.findings(other)
+    assert "setfinding" not in reproduction.findings(other)
 
 
 def test_labels_stay_as_typed_in_the_legend_and_the_pdf(made_up):

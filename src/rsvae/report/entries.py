@@ -94,7 +94,7 @@ ENTRIES = {
         "a model with a `grid`, or a setting in `plot.against` that differs between models",
     ),
     "codes.pdf": Entry(
-        "figures.latents:by_class",
+        "figures.sheets:by_class",
         "The test images' latents by class, in the plane that best separates the training "
         "classes. The circle contains 95% of N(0, I).",
         ("codes",),
@@ -102,7 +102,7 @@ ENTRIES = {
         "a model with an encoder",
     ),
     "traversals.pdf": Entry(
-        "figures.latents:traversals",
+        "figures.sheets:traversals",
         "The first test image, with one latent dimension in each row going from −3 to 3.",
         ("codes",),
         _with_latents,

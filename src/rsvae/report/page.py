@@ -100,7 +100,7 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
         label, blank = experiment.model_label(REAL_IMAGES), [""] * (len(keys) + 2)
         rows[REAL_IMAGES] = {"label": label, "colour": None, "settings": blank, "scores": {}}
     for metric in metrics:
-        decimals = _decimals(scores, metric)
+        decimals = wording.decimals(scores, metric)
         estimates = results.estimates(scores, metric)
         best = results.best_model(estimates, metric)
         for model, estimate in estimates.items():
@@ -119,15 +119,6 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
         "samples": results.sample_count(experiment, dataset),
         "real": results.real_count(experiment, dataset),
     }
-
-
-def _decimals(scores: pd.DataFrame, metric: str) -> int:
-    if metric.endswith("memorisation"):
-        return 2
-    largest = scores[scores.metric == metric].value.max()
-    if largest >= 10:
-        return 1
-    return 4 if largest < 0.1 else 3
 
 
 def _run_files(experiment: Experiment, run: Run) -> list[str]:

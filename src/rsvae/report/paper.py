@@ -15,10 +15,9 @@ from rsvae.config.registry import EXTRACTORS, SAMPLERS
 from rsvae.report import manuscript, paper_inputs, results, settings_tables, wording
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
-from rsvae.report.reproduction import macros as reproduction
 from rsvae.report.reproduction import original
+from rsvae.report.reproduction import paper as reproduction
 from rsvae.report.reproduction.claims import has_official_weights
-from rsvae.report.reproduction.tables import rule_table
 from rsvae.report.wording import listed
 from rsvae.util import files
 from rsvae.util.errors import InputError
@@ -31,7 +30,7 @@ PROTOCOL_TABLES = {
     "data_table.tex": settings_tables.data_table,
     "protocol_table.tex": settings_tables.protocol_table,
     "facts_table.tex": settings_tables.facts_table,
-    "rule_table.tex": rule_table,
+    "rule_table.tex": reproduction.rule_table,
 }
 
 
@@ -49,12 +48,12 @@ def pack(experiment: Experiment, sources: Path, out: Path) -> None:
     """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        macros = _compile(experiment, sources, folder)
+        definitions = _compile(experiment, sources, folder)
         used = _files_read(folder)
         # macros.tex names every figure and table. Keep the ones that the paper shows or tests for.
         tested = {Path(file).stem for file in manuscript.read(sources).optional}
         kept = [file for file in _result_files(folder) if file in used or Path(file).stem in tested]
-        files.write(folder / "macros.tex", macros + _file_macros(kept))
+        files.write(folder / "macros.tex", definitions + _file_macros(kept))
         with (
             files.replacing(out) as partial,
             tarfile.open(partial, "w:gz", dereference=True) as archive,
@@ -179,7 +178,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "FeatureFacts": " ".join(_feature_facts(experiment, name) for name in extractors),
     }
     if config.reproduction:
-        values |= reproduction.values(experiment)
+        values |= reproduction.macros(experiment)
         commands["OtherDatasetFigures"] = reproduction.other_dataset_figures(experiment)
     return {name: _as_latex(value) for name, value in values.items()} | commands
 

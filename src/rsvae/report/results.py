@@ -92,7 +92,8 @@ def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
 
 def scores(experiment: Experiment) -> pd.DataFrame:
     """Return the rows of scores.csv."""
-    rows, described = [], descriptions(experiment)
+    rows: list[dict[str, Any]] = []
+    described = descriptions(experiment)
     for run in experiment.runs() + experiment.floors():
         epochs = 0 if run.model == REAL_IMAGES else experiment.settings(run).epochs
         shared = run._asdict() | {"epochs": epochs} | described.get(run, {"method": REAL_IMAGES})

@@ -139,11 +139,9 @@ def score_cells(
             mean, _, interval = shown.text(decimals).replace("± ", "±").partition(" ")
             text = rf"\textbf{{{escape(mean)}}}" if model == best else escape(mean)
             count = SEED_COUNT % estimate.count if estimate.count != seed_counts[model] else ""
-            if interval:
-                above = rf"\rlap{{{count}}}" if count else ""
-                text += rf"{above}\textsubscript{{{escape(interval)}}}"
-            else:
-                text += count
+            if interval:  # The count goes above it.
+                text += rf"\rlap{{\raisebox{{2pt}}{{{count}}}}}" if count else ""
+            text += rf"\textsubscript{{{escape(interval)}}}" if interval else count
             rows.setdefault(model, {})[column] = text
     return rows
 

@@ -178,24 +178,24 @@ ENTRIES = {
         ("scores", "study:xi_curves", "study:statements"),
     ),
     "table1.tex": Entry(
-        "reproduction.tables:table1",
+        "reproduction.paper:table1",
         "Table 1 in LaTeX: our Fréchet distances beside the published FID.",
         ("score",),
         _in_table1,
         "a model that is scored with the first of the experiment's `features`",
     ),
     "rivals_table.tex": Entry(
-        "reproduction.tables:rivals_table",
+        "reproduction.paper:rivals_table",
         "RS beside the models that the original paper lacks, in LaTeX.",
         ("scores",),
         _beyond_table1,
         "a model other than rs, sw, cw, the ablations and the cookbook's",
     ),
     "claims_table.tex": Entry(
-        "reproduction.tables:claims_table", "The claims, in LaTeX.", ("claims.csv",)
+        "reproduction.paper:claims_table", "The claims, in LaTeX.", ("claims.csv",)
     ),
     "distance_table.tex": Entry(
-        "reproduction.tables:distance_table",
+        "reproduction.paper:distance_table",
         "The bias, time and gradient noise of each latent distance, in LaTeX.",
         ("study:distance_costs",),
     ),
