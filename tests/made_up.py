@@ -38,7 +38,7 @@ def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
         for scoring in experiment.scorings(run):
             network = scoring.extractor
             scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
-            origin = {"weights_sha256": weights * 32, "precision": "float32"}
+            origin = {"network": network, "weights_sha256": weights * 32, "precision": "float32"}
             record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
             files.write_json(experiment.score_file(run, scoring), record | {"features": origin})
     for dataset in experiment.datasets:

@@ -9,7 +9,7 @@ from made_up import STUDY_FID, write_results
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import RESULTS, Paths
-from rsvae.pipeline import templates
+from rsvae.pipeline import commands
 from rsvae.studies import STUDIES, distance_costs
 from rsvae.util import devices, runtime
 from rsvae.util.loading import load
@@ -58,7 +58,7 @@ def made_up(tmp_path, studies):
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    templates.copy("study", tmp_path)
+    commands.init(tmp_path, "study")
     Path("changes.yaml").write_text(CHANGES)
 
     def load(*texts):

@@ -6,18 +6,19 @@ from made_up import PRESET, WAVE
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths, Run
-from rsvae.pipeline import merge, steps
+from rsvae.pipeline import merge
 from rsvae.report import results
 from rsvae.util.errors import InputError
 
 
 @pytest.fixture
 def merge_finished(monkeypatch):
-    """Made-up runs have no receipts. Here one counts as scored if its files are there."""
+    """Return `merge` for made-up runs, which count as scored if their files exist."""
 
     def states(experiment):
-        return dict.fromkeys(steps.train(experiment), (0, "scored"))
+        return dict.fromkeys(experiment.runs(), (0, merge.status.SCORED))
 
+    monkeypatch.setattr(merge, "Jobs", lambda experiment: experiment)
     monkeypatch.setattr(merge.status, "states", states)
     return lambda source, target: merge.merge(source, target)[0]
 

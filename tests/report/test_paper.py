@@ -1,6 +1,7 @@
 """The PDF and the arXiv tarball, built by LaTeX from result files with chosen values."""
 
 import contextlib
+import json
 import re
 import tarfile
 
@@ -189,3 +190,23 @@ def test_the_tarball_has_only_what_latex_read_and_builds_with_pdflatex_alone(stu
         )
     assert "Cited work" in text
     assert pdf_text(folder / "paper.pdf") == text
+
+
+def test_the_version_names_the_commit_that_pip_recorded(tmp_path, monkeypatch):
+    clone, record = tmp_path / "my clone", tmp_path / "rsvae-1.dist-info/direct_url.json"
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def version(**origin):
+        write(record, json.dumps({"url": clone.as_uri(), **origin}))
+        return paper.version().removeprefix(rsvae.__version__)
+
+    write(clone / "src/code.py", "")
+    identity = "-c", "user.name=Test", "-c", "user.email=test@example.org"
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Start"]):
+        run_command("git", *arguments, cwd=clone)
+    commit = run_command("git", "rev-parse", "--short", "HEAD", cwd=clone).strip()
+    assert version(dir_info={"editable": True}) == f", commit {commit}"
+    write(clone / "src/code.py", "changed")
+    assert version(dir_info={"editable": True}) == f", commit {commit} with local changes"
+    assert version(dir_info={}) == ""
+    assert version(vcs_info={"commit_id": "0123456789"}) == ", commit 0123456"

@@ -1,13 +1,15 @@
 """Build the paper's PDF and its arXiv tarball from the LaTeX sources and the results."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import tarfile
 import tempfile
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
+from urllib.request import url2pathname
 
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths
@@ -191,17 +193,24 @@ def _as_latex(value: object) -> str:
 
 
 def version() -> str:
-    """Return rsvae's version and, in a git checkout, the last commit that changed its code."""
-    package = import_module("rsvae")
-    text = str(package.__version__)
+    """Return rsvae's version, and its commit if pip installed it from git or as an editable clone.
+
+    Jobs run a copy of the package, so the clone is found through pip's direct_url.json (PEP 610).
+    """
+    text = str(import_module("rsvae").__version__)
+    records = (one.read_text("direct_url.json") for one in metadata.distributions(name="rsvae"))
+    origin = json.loads(next(filter(None, records), "{}"))
 
     def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", *arguments, "--", "."]
-        done = subprocess.run(command, cwd=package.__path__[0], capture_output=True, text=True)
-        return done.stdout.strip()
+        clone = url2pathname(origin["url"].removeprefix("file://"))
+        command = ["git", "--no-optional-locks", "-C", clone, *arguments, "--", "src", "paper"]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
-    if shutil.which("git") and (commit := git("log", "-1", "--format=%h")):
-        text += f", commit {commit}" + (" with local changes" if git("status", "-s") else "")
+    if "vcs_info" in origin:
+        return f"{text}, commit {origin['vcs_info']['commit_id'][:7]}"
+    is_clone = origin.get("dir_info", {}).get("editable") and shutil.which("git")
+    if is_clone and (commit := git("log", "-1", "--format=%h")):  # The last to change the code.
+        return f"{text}, commit {commit}" + (" with local changes" if git("status", "-s") else "")
     return text
 
 
