@@ -76,7 +76,7 @@ def test_generating_equally_well_needs_intervals_within_15_percent(made_up, cw, 
         ([20.0, 19.0, 21.0], "differs"),
     ],
 )
-def test_one_model_is_worse_only_beyond_the_seeds_noise(made_up, coarse, verdict):
+def test_one_model_is_worse_only_if_the_gaps_interval_is_above_0(made_up, coarse, verdict):
     entries = schema.load().model_dump(exclude_unset=True)["model_settings"]
     entries["rs_coarse"]["seeds"] = [*range(len(coarse))]
     fid = {"rs": [25.6, 23.8, 25.1], "rs_coarse": coarse}
@@ -115,7 +115,7 @@ def test_a_copy_that_stands_for_a_dataset_gets_no_verdict(made_up):
     assert (row.reproduced, row.verdict) == ("117.0", "not tested at this scale")
 
 
-def test_the_real_dataset_displaces_its_copy_only_with_the_papers_model(made_up):
+def test_the_real_dataset_replaces_its_copy_only_if_rs_ran_on_it(made_up):
     values = schema.load().model_dump(exclude_unset=True)
     copy = {"label": "JPEG copy", "source": "photos", "stands_for": "cifar10", "batch_size": 391}
     datasets, fid = ["cifar10", "cifar10_jpeg"], {"rs": [117, 117], "rs_sharp": [90, 90]}
@@ -143,7 +143,7 @@ def test_distances_and_correlations_are_read_from_the_papers_formula(made_up):
     assert (row.reproduced, row.verdict) == (f"{r:.2f} ± 0.00".replace("-", "−"), "differs")
 
 
-def test_the_rule_for_lambda_is_the_ratio_of_oscillations_whatever_the_drift(made_up):
+def test_the_rule_for_lambda_is_the_ratio_of_oscillations_without_the_trend(made_up):
     curves = {
         "reconstruction_only": {"reconstruction": 11 + 300 / np.arange(50, 151) + 0.07 * WAVE},
         "latent_only": {"rs_paper": 0.001 * WAVE},

@@ -16,7 +16,7 @@ from rsvae.report.figures import curves, sheets, style
 from rsvae.report.reproduction import figures
 
 
-def test_the_curves_span_the_seeds_and_figure_8_has_the_claims_correlation(made_up):
+def test_the_band_is_the_seeds_range_and_figure_8_has_the_claims_correlation(made_up):
     experiment = made_up({"rs": [1, 1, 1], "sw": [1, 1, 1]}, seeds=[0, 1, 2])
     for run in experiment.runs("mnist", "rs"):
         noise = np.random.default_rng(run.seed).uniform(size=101)
@@ -40,7 +40,7 @@ def test_the_curves_span_the_seeds_and_figure_8_has_the_claims_correlation(made_
         (["rs", "sw"], "RS, SW | "),
     ],
 )
-def test_samples_that_fill_no_grid_stand_under_their_dataset_and_length(made_up, models, lines):
+def test_samples_that_fill_no_grid_are_grouped_by_dataset_and_epochs(made_up, models, lines):
     changes = {"presets": [PRESET], "datasets": ["mnist", "fashion_mnist"]}
     experiment = made_up(dict.fromkeys(models, 1), **changes)
     axes = sheets.every_model(experiment, experiment.first_runs()).axes

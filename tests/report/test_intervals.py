@@ -6,7 +6,7 @@ import scipy.stats
 from rsvae.report.intervals import Estimate, winner
 
 
-def test_the_interval_is_students():
+def test_a_mean_has_students_interval():
     values = [28.0, 31.5, 29.25]
     low, high = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.95)
     estimate = Estimate.of(values)
@@ -16,11 +16,11 @@ def test_the_interval_is_students():
 @pytest.mark.parametrize(
     ("a", "b", "best"), [([1, 1.1], [5, 5.1], "a"), ([1, 2], [5, 6], None), ([1], [5], None)]
 )
-def test_a_winner_needs_intervals_that_do_not_meet(a, b, best):
+def test_a_winner_needs_intervals_that_do_not_overlap(a, b, best):
     assert winner({"a": Estimate.of(a), "b": Estimate.of(b)}) == best
 
 
-def test_a_differences_interval_is_welchs():
+def test_a_difference_has_welchs_interval():
     first, second = [28.0, 31.5, 29.25], [24.0, 24.4, 23.1, 25.0]
     low, high = scipy.stats.ttest_ind(first, second, equal_var=False).confidence_interval(0.95)
     gap = Estimate.of(first).minus(Estimate.of(second))

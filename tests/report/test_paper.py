@@ -59,7 +59,7 @@ def test_the_paper_builds_for_any_subset(made_up, models, dataset, figures):
     assert "With one seed there is no interval" in text
 
 
-def test_findings_are_those_that_lie_beside_the_results_with_their_numbers(made_up):
+def test_findings_come_from_the_experiments_own_folder_with_its_numbers(made_up):
     experiment = made_up({"rs": 31.25}, epochs=5)
     said = r"We saw \resultnumber{mnist/rs/fid} and \resultnumber{claim/fid-of-rs-on-mnist}."
     experiment.paths.findings().write_text(rf"\setfinding{{abstract}}{{{said}}}")
@@ -97,7 +97,7 @@ def test_the_tables_paste_into_a_two_column_paper(study, tmp_path):
     assert re.search(r"Mine 100 16 3 41\.0\s*±\s*2\.5", text)
 
 
-def test_the_paper_is_the_users_with_their_figure_table_and_numbers(study):
+def test_a_studys_paper_has_the_users_figure_table_and_numbers(study):
     experiment = study()
     assert not any(
         "studies" in p.parts for one in catalogue(experiment).values() for p in one.needs

@@ -89,7 +89,7 @@ def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(m
     assert "lambda_sweep" not in catalogue(unlike)
 
 
-def test_tuning_sets_each_model_against_its_base_and_stays_out_of_the_results(made_up):
+def test_tuning_compares_each_model_with_its_base_and_stays_out_of_other_tables(made_up):
     values = schema.load().model_dump(exclude_unset=True)
     held_out = {"held_out": {"source": "mnist", "holdout": 100, "epochs": 50}}
     only = {"datasets": ["held_out"]}
