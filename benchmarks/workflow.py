@@ -1,13 +1,14 @@
-"""Snakemake on one core, by the clock: its CPU time would miss the jobs that are forks."""
+"""Times Snakemake on one core. Wall time is used, since CPU time would miss the forked jobs."""
 
 import json
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.checkouts import checkouts, measure, report_each
+from benchmarks.checkouts import HERE, checkouts, measure, report_each
 
 
 def run() -> None:
@@ -35,3 +36,25 @@ def run() -> None:
         ):
             costs = [measure(["snakemake", *options], own, each) for each, own in folders.items()]
             report_each(name, [cost.seconds for cost in costs])
+        large = ["epochs=1", "datasets=mnist", "models=[rs, sw, cw, vae]", f"seeds={[*range(500)]}"]
+        with chdir(folders[HERE]):
+            pretend_finished(large)
+        dry_run = ["snakemake", "--dry-run", "--config", *large]
+        measure(dry_run, folders[HERE])  # The first call also hashes the files.
+        report_each("Dry run of 2,000 finished runs", [measure(dry_run, folders[HERE]).seconds])
+
+
+def pretend_finished(changes: list[str]) -> None:
+    """Give each job of the config, up to the scores, a finished version with placeholder files."""
+    from rsvae.config import schema
+    from rsvae.config.experiment import Experiment
+    from rsvae.pipeline import sources, versions
+    from rsvae.pipeline.jobs import Jobs
+
+    jobs = Jobs(Experiment.of(schema.load(base=Path("config.yaml"), texts=changes)))
+    for job in jobs.all:
+        job.folder.mkdir(parents=True)
+        for path in job.files.values():
+            path.write_text(json.dumps(dict.fromkeys(sources.HASH_NAMES.values(), str(path))))
+        versions.finish(job, job.code)
+        versions.put_in_use(job, jobs.paths)

@@ -301,10 +301,11 @@ def test_clean_deletes_only_versions_that_nothing_uses(study):
     def versions():
         return len([*study.folder.glob("results/s/runs/t/mine/*/versions/*/run.json")])
 
-    study.snakemake("traces", config=["model_settings={mine: {weight: 1}}"])
+    study.snakemake(f"{RUN}/run.json", config=["model_settings={mine: {weight: 1}}"])
     unused = max((study / RUN).glob("versions/*"), key=lambda path: path.stat().st_mtime)
     # Seed 0 is in use with 4 epochs, and config.yaml asks for 3. Seed 1 is in use too.
-    study.snakemake("traces", config=["seeds=[0, 1]", "epochs=4"])
+    records = (f"results/s/runs/t/mine/seed{seed}/run.json" for seed in (0, 1))
+    study.snakemake(*records, config=["seeds=[0, 1]", "epochs=4"])
     study.snakemake("-n", "traces", config=["seeds=0", "epochs=4"])
     own = [study / "results/s/runs/t/notes/todo.txt", study / RUN / "checkpoints/best.safetensors"]
     own += [unused / "notes.txt", study / "results/s/features/mine.safetensors"]

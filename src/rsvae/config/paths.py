@@ -1,6 +1,7 @@
 """The documented path of each result. The rules name the paths of the stored versions."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ class Paths:
     def summary(self, dataset: str) -> Path:
         return self.data(dataset)["summary"]
 
+    @cache  # noqa: B019, as a plan asks for each run's folder hundreds of times
     def run(self, run: Run | str) -> Path:
         return self.root / f"runs/{run}"
 

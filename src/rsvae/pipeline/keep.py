@@ -33,7 +33,7 @@ def keep(jobs: Jobs, announced: Collection[str], unfinished: bool | None) -> Ite
     for job in was_pending:
         if not job.inputs:
             if job.rule != "study":  # Comparing inputs needs the present images and networks.
-                steps.run(job, job.files(), job.settings)
+                steps.run(job, job.files, job.settings)
         elif job.rule != "train":
             _keep_derived(job, receipts, jobs)
         elif job.run and (code := codes.get(job.run)) is not None:
@@ -163,6 +163,6 @@ def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) 
         return same and is_comparable and (job.rule in EXPENSIVE or earlier.code == job.code)
 
     if all(any(map(fits, receipts.get(jobs.hashes.of(path), []))) for path in shown):
-        for path, stored in zip(shown, job.files().values(), strict=True):
+        for path, stored in zip(shown, job.files.values(), strict=True):
             (files.link if path.suffix != ".json" else files.copy)(path.resolve(), stored)
         versions.finish(job, job.code)

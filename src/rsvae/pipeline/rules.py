@@ -1,11 +1,13 @@
 """The functions that the rules in workflow/rules call. They translate the plan for Snakemake."""
 
 import atexit
+import gc
 import json
 import os
 import shlex
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,6 +35,7 @@ def start(workflow: Any) -> "Rules | Experiment":
     if not workflow.is_main_process:
         saved = snapshots.resume()
         return Rules(workflow, saved) if isinstance(saved, Plan) else saved
+    gc.set_threshold(100_000)  # A plan creates many objects and no garbage.
     given = workflow.config_settings
     # Snakemake passes these options on only after it has read the rules.
     options, _ = get_argument_parser().parse_known_args()
@@ -91,6 +94,7 @@ class Rules:
             plan.experiment.paths,
         )
         self.draws_graph = draws_graph
+        self._users_files = cache(self._check_paper)
         self.resources = Resources(plan)
         options = ((name, report.options) for name, report in plan.reports.items())
         self.artifacts = {name: own["artifact"] for name, own in options if "artifact" in own}
@@ -132,7 +136,7 @@ class Rules:
         """Return the job's settings as JSON."""
         job = self._job(wildcards)
         if job in self.plan.pending and job.folder.exists():  # A killed job left files behind.
-            self._force([path for path in job.files().values() if path.exists()])
+            self._force([path for path in job.files.values() if path.exists()])
         if self.announcement:
             self.announcement.add(job)
         return json.dumps(job.settings)
@@ -180,10 +184,11 @@ class Rules:
         return self._inputs([str(self.paths.experiment())], [], self._is_outdated("experiment"))
 
     def from_users_rules(self, wildcards: Wildcards) -> list[str]:
-        """Return the files that the paper takes from the user's own rules.
+        """Return the files that the paper takes from the user's own rules."""
+        return self._users_files()
 
-        This also checks the paper, so a mistake in it stops only the targets that need it.
-        """
+    def _check_paper(self) -> list[str]:
+        """This runs on demand, so a mistake in the paper stops only the targets that need it."""
 
         def has_rule(path: Path) -> bool:
             return any(rule.is_producer(str(path)) for rule in self.workflow.rules)
@@ -196,7 +201,7 @@ class Rules:
 
     def outputs_of(self, *rules: str) -> list[str]:
         jobs = (job for job in self.plan.jobs.values() if job.rule in rules)
-        return [str(path) for job in jobs for path in job.files().values()]
+        return [str(path) for job in jobs for path in job.files.values()]
 
     def _job(self, wildcards: Wildcards) -> Any:
         if wildcards.key not in self.plan.jobs:

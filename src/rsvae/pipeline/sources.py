@@ -33,7 +33,7 @@ def weights_hash(named: str | Path | None, hashes: FileHashes) -> str:
 def data_hashes(job: Job) -> dict[str, str]:
     """Return the hashes of a dataset's pixels and labels. If need be, load it into memory."""
     if job.is_finished():
-        summary = files.read_json(job.files()["summary"])
+        summary = files.read_json(job.files["summary"])
         return {name: summary[name] for name in HASH_NAMES.values()}
     from rsvae.data.prepare import load_split
 

@@ -28,7 +28,7 @@ class Output(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return self.job.folder / self.job.names[self.role]
+        return self.job.files[self.role]
 
     @property
     def key(self) -> str:
@@ -68,6 +68,7 @@ class Job:
     def receipt(self) -> dict[str, Any]:
         return dict(files.read_json(self.folder / RECEIPT))
 
+    @cached_property
     def files(self) -> dict[str, Path]:
         return {role: self.folder / name for role, name in self.names.items()}
 

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from rsvae.util import files, snapshots
@@ -39,14 +39,19 @@ def hash_code(*references: str) -> dict[str, str]:
         if match := USER_FUNCTION.fullmatch(reference):
             place, function = match["file"], match["name"]
             start = Path(place).expanduser().absolute()
-            roots = import_roots(start)
+            roots = tuple(import_roots(start))
         else:
-            start, roots = _module_file(PACKAGE.parent.joinpath(*place.split("."))), []
-        for file in _reached_from(start, roots):
-            name = _name_in_package(file)
+            start, roots = _module_file(PACKAGE.parent.joinpath(*place.split("."))), ()
+        # A snapshot never changes, so each of its files needs to be examined only once.
+        examine = _examine_in_snapshot(snapshots.active) if snapshots.active else _examine
+        waiting, seen = [start], {start}
+        for file in waiting:  # The list grows as imports are found.
+            name, file_hash, imported = examine(file, roots)
             if name is None:  # The user's spelling stays valid when the project is moved.
                 name = os.path.normpath(Path(place).parent / os.path.relpath(file, start.parent))
-            hashes[name] = _read(file)[0]
+            hashes[name] = file_hash
+            waiting += sorted(imported - seen)
+            seen |= imported
         if function:
             hashes[reference] = CALLED
     return hashes
@@ -74,22 +79,26 @@ def changed(
     return [name for name, value in present.items() if recorded.get(name) != value]
 
 
-def _reached_from(start: Path, roots: list[Path]) -> set[Path]:
-    reached, waiting = {start}, [start]
-    while waiting:
-        file = waiting.pop()
-        for level, module, names in _read(file)[1]:
-            bases = [] if _name_in_package(file) else roots
-            if level:
-                bases = [file.parents[level - 1]]
-            elif module.partition(".")[0] == PACKAGE.name:
-                bases = [PACKAGE.parent]
-            for found in (path for base in bases for path in _imported(base, module, names)):
-                name = _name_in_package(found) or ""
-                if found not in reached and not name.startswith(NOT_HASHED):
-                    reached.add(found)
-                    waiting.append(found)
-    return reached
+def _examine(file: Path, roots: tuple[Path, ...]) -> tuple[str | None, str, set[Path]]:
+    """Return a file's name in the package, its hash, and the hashed files that it imports."""
+    name, (file_hash, imports), imported = _name_in_package(file), _read(file), set[Path]()
+    for level, module, names in imports:
+        bases = () if name else roots
+        if level:
+            bases = (file.parents[level - 1],)
+        elif module.partition(".")[0] == PACKAGE.name:
+            bases = (PACKAGE.parent,)
+        imported.update(path for base in bases for path in _imported(base, module, names))
+    return (
+        name,
+        file_hash,
+        {f for f in imported if not (_name_in_package(f) or "").startswith(NOT_HASHED)},
+    )
+
+
+@cache
+def _examine_in_snapshot(snapshot: Path) -> Callable[..., tuple[str | None, str, set[Path]]]:
+    return cache(_examine)
 
 
 def _imported(base: Path, module: str, names: list[str]) -> Iterator[Path]:
