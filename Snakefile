@@ -83,7 +83,7 @@ else:
         version=KEY,
 
     onstart:
-        plan.announce()
+        plan.announcement.make()
         # Starting the fork server takes about as long as the imports of three jobs.
         shell.prefix(shell_prefix(conda=IN_CONDA, fork_server=len(workflow.dag) > 3))
 

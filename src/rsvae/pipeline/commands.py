@@ -91,26 +91,24 @@ def keep(
     from rsvae.config.paths import CHECKPOINTS, RECORD, Paths
     from rsvae.pipeline.keep import keep, keep_run
 
-    whole = Path(os.path.abspath(folder))  # noqa: PTH100
+    folder = Path(os.path.normpath(folder))
     is_run = (folder / RECORD).exists() or (folder / CHECKPOINTS).exists()
-    root = next((p for p in whole.parents[3:4] if Paths(p).experiment().exists()), None)
-    kept = []
-    if is_run and root is None:
-        kept += [folder] if keep_run(folder, unfinished) else []
+    root = Path(os.path.normpath(folder / "../../../..")) if is_run else folder
+    if is_run and not Paths(root).experiment().exists():  # `rsvae train` wrote it.
+        kept = [folder] if keep_run(folder, unfinished) else []
     else:
-        plans = {whole.parents[0]: 0.0}
-        for paths in _experiments(root if is_run and root else folder):
-            if paths.planned().exists():
-                plans[paths.root.absolute()] = paths.planned().stat().st_mtime
-        if len(plans) == 1:
-            raise InputError(
-                "no plan to keep: first run snakemake --dry-run with your usual options"
-            )
+        planned = (paths for paths in _experiments(root) if paths.planned().exists())
+        plans = {paths.root.absolute(): paths.planned().stat().st_mtime for paths in planned}
+        if not plans:
+            raise InputError("first run snakemake --dry-run with your usual options")
+        within = os.path.abspath(folder) + os.sep  # noqa: PTH100
         for paths in _experiments(max(plans, key=plans.__getitem__)):
             plan = files.read_json(paths.planned())
             jobs = _jobs(schema.parse(plan["config"]), paths)
-            inside = (j for j in jobs.train.values() if j.folder.absolute().is_relative_to(whole))
-            kept += keep(jobs, {job.folder.name for job in inside} & {*plan["keys"]}, unfinished)
+            chosen = (
+                j for j in jobs.all if not j.run or str(j.folder.absolute()).startswith(within)
+            )
+            kept = keep(jobs, {job.folder.name for job in chosen} & {*plan["keys"]}, unfinished)
     for run in kept:
         print(f"Kept {run}")
     if not kept:

@@ -1,13 +1,14 @@
 """`rsvae keep`: gives the results in use a second key, that of the present code."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import date
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from rsvae import __version__
-from rsvae.config import records
+from rsvae.config import records, yaml_files
 from rsvae.config.paths import RECORD, TRACE, WEIGHTS
 from rsvae.config.settings import Settings
 from rsvae.pipeline import status, steps, versions
@@ -24,28 +25,27 @@ EXPENSIVE = {"classifier", "samples", "features", "test_features", "baseline_fea
 Code = dict[str, str]
 
 
-def keep(jobs: Jobs, announced: Collection[str], unfinished: bool | None) -> Iterator[Path]:
-    """Keep the announced runs with their samples and features, and yield each run's folder."""
-    chosen = {run: job for run, job in jobs.train.items() if job.folder.name in announced}
-    codes = {r: _code_in_use(jobs.paths.run(r), job.code, unfinished) for r, job in chosen.items()}
-    receipts = _receipts_by_file(jobs.paths.root)
-    was_pending = [job for job in jobs.all if not job.is_finished()]
-    for job in was_pending:
-        if not job.inputs:
-            if job.rule != "study":  # Comparing inputs needs the present images and networks.
-                steps.run(job, job.files, job.settings)
-        elif job.rule != "train":
+def keep(jobs: Jobs, keys: Collection[str], unfinished: bool | None) -> list[Path]:
+    """Keep what can be kept for the jobs with these keys, and return the kept runs' folders."""
+    pending = [job for job in jobs.all if job.folder.name in keys and not job.is_finished()]
+    runs = {job: job.run for job in pending if job.run and job.rule == "train"}
+    old_code = {j: _code_in_use(jobs.paths.run(run), j.code, unfinished) for j, run in runs.items()}
+    receipts, kept = _receipts_by_file(jobs.paths.root), []
+    for job in pending:
+        if not job.inputs and job.rule != "study":  # Comparing inputs needs the present images.
+            steps.run(job, job.files, job.settings)
+        elif job not in runs:
             _keep_derived(job, receipts, jobs)
-        elif job.run and (code := codes.get(job.run)) is not None:
-            folder, settings = jobs.paths.run(job.run), jobs.experiment.settings(job.run)
-            if _keep_training(
-                folder, job.folder, settings, status.fingerprint(jobs, job.run), code
-            ):
-                if (job.folder / RECORD).exists():
-                    versions.finish(job, records.read(job.folder)["code"])
-                yield folder
-    for job in filter(Job.is_finished, was_pending):
+        elif (code := old_code[job]) is not None:
+            folder, settings = jobs.paths.run(runs[job]), jobs.experiment.settings(runs[job])
+            present = status.fingerprint(jobs, runs[job])
+            if _keep_training(folder, job.folder, settings, present, code):
+                kept.append(folder)
+            if (job.folder / RECORD).exists():
+                versions.finish(job, records.read(job.folder)["code"])
+    for job in filter(Job.is_finished, pending):
         versions.put_in_use(job, jobs.paths)
+    return kept
 
 
 def keep_run(run: Path, unfinished: bool | None) -> bool:
@@ -53,22 +53,16 @@ def keep_run(run: Path, unfinished: bool | None) -> bool:
     known = [*checkpoints.fingerprints(run).values()]
     if (run / RECORD).exists() and not (unfinished and known):
         known.append(records.recorded_fingerprint(records.read(run)))
-    values: dict[str, Any] = {}
-    for name, value in known[-1].settings.items():
-        part, _, option = name.partition(".")
-        values[part] = _with_option(values.get(part), option, value)
-    settings = Settings.model_validate(values)
+    nested = (yaml_files.nested(name, value) for name, value in known[-1].settings.items())
+    settings = Settings.model_validate(reduce(_deep_merge, nested))
     planned = code_hashes.hash_code(*records.training_code(settings, None))
     present = records.fingerprint(settings.model_dump(), known[-1].inputs["images"], planned)
     code = _code_in_use(run, planned, unfinished)
     return code is not None and _keep_training(run, run, settings, present, code)
 
 
-def _with_option(options: dict[str, Any] | None, dotted_name: str, value: Any) -> Any:
-    if not dotted_name:
-        return value
-    name, _, rest = dotted_name.partition(".")
-    return (options or {}) | {name: _with_option((options or {}).get(name), rest, value)}
+def _deep_merge(a: Any, b: Any) -> Any:
+    return a | {key: _deep_merge(a[key], value) if key in a else value for key, value in b.items()}
 
 
 def _code_in_use(run: Path, planned: Code, unfinished: bool | None) -> Code | None:

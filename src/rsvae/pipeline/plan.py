@@ -1,11 +1,10 @@
-"""What the rules ask for: each job's inputs and settings, and which jobs have yet to run."""
+"""The plan of one call of Snakemake: which jobs and reports are outdated."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import PAPER
-from rsvae.config.schema import Config, check_user_functions
+from rsvae.config.schema import check_user_functions
 from rsvae.data.sources import locate
 from rsvae.pipeline import reports, versions
 from rsvae.pipeline.jobs import Jobs
@@ -16,66 +15,46 @@ from rsvae.util.errors import InputError
 
 
 class Plan:
-    """The jobs and reports of one call of Snakemake. Jobs read it back from the snapshot."""
+    """Snakemake's main process makes the plan, and its jobs read it back from the snapshot."""
 
     def __init__(self, jobs: Jobs, snapshot: Path) -> None:
         self.experiment, self.config = jobs.experiment, jobs.config
         self.jobs = {job.folder.name: job for job in jobs.all}
+        # The stored version of each documented path.
+        self.stored = {p: Output(job, role) for job in jobs.all for role, p in job.outputs.items()}
         self.pending = {job for job in jobs.all if not job.is_finished()}
-        self.not_in_use: list[Job] = []
+
+        self.not_in_use: dict[Job, None] = {}  # The finished jobs to put in use, in order.
         restored = set()  # Restoring a run's weights removes the files that other weights made.
         for job in (job for job in jobs.all if job not in self.pending):
             if job.run in restored or not versions.is_in_use(job, jobs.hashes):
-                self.not_in_use.append(job)
+                self.not_in_use[job] = None
                 restored |= {job.run} if job.rule == "train" else set()
+
         self.reports = {r.name: r for r in reports.reports(self.experiment, snapshot / PAPER.name)}
-        self.stored = {str(p): Output(j, role) for j in jobs.all for role, p in j.outputs.items()}
+        self.outdated_reports = {"experiment"} if self.not_in_use else set()
+        will_change = {path for job in self.pending for path in job.outputs.values()}
+        for name, report in self.reports.items():
+            if not will_change.isdisjoint(report.needs) or not self._is_current(report, jobs):
+                self.outdated_reports.add(name)
+                will_change.update(report.outputs.values())
 
     def content(self, path: Path) -> str | None:
         """Return the key and hash of a file that a report reads, or None if it does not exist."""
-        if output := self.stored.get(str(path)):
+        if output := self.stored.get(path):
             return output.job.folder.name + output.sha256
         return files.sha256(path) if path.exists() else None
 
-
-class Planner:
-    """Makes the plan in Snakemake's main process, and answers the questions that only it asks."""
-
-    def __init__(self, config: Config, snapshot: Path, forced: Collection[str]) -> None:
-        experiment = Experiment.of(config)
-        check(experiment)
-        afresh = [
-            run
-            for run in (experiment.runs() if forced else [])
-            if {"train", *map(str, experiment.paths.trained(run).values())} & {*forced}
-        ]
-        self.jobs = Jobs(experiment, set(afresh))
-        self.plan = Plan(self.jobs, snapshot)
-        self.jobs.hashes.save()
-        self.made_by = {p: r for r in self.plan.reports.values() for p in r.outputs.values()}
-        self.unfinished = {str(p) for job in self.plan.pending for p in job.outputs.values()}
-        self._is_outdated: dict[Report, bool] = {}
-
-    def is_outdated(self, report: Report) -> bool:
-        if report not in self._is_outdated:
-            self._is_outdated[report] = self._find_whether_outdated(report)
-        return self._is_outdated[report]
-
-    def _find_whether_outdated(self, report: Report) -> bool:
-        plan, record = self.plan, report.record(self.plan.experiment)
+    def _is_current(self, report: Report, jobs: Jobs) -> bool:
+        record = report.record(self.experiment)
         if not all(path.exists() for path in (record, *report.outputs.values())):
-            return True
-        if report.name == "experiment" and plan.not_in_use:
-            return True
-        for path in report.needs:
-            earlier = self.made_by.get(path)
-            if str(path) in self.unfinished or (earlier and self.is_outdated(earlier)):
-                return True
+            return False
         made = files.read_json(record)
-        key = report.key(plan.experiment, plan.content, self.jobs.hash_code)
-        return key != made["key"] or bool(
-            code_hashes.changed(made["files"], {}, self.jobs.hash_file)
-        )
+        try:
+            key = report.key(self.experiment, self.content, jobs.hash_code)
+            return key == made["key"] and not code_hashes.changed(made["files"], {}, jobs.hash_file)
+        except InputError:  # A broken script must stop only the targets that need it.
+            return False
 
 
 def check(experiment: Experiment) -> None:

@@ -7,7 +7,8 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,10 +17,12 @@ from snakemake.io import ancient
 
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
-from rsvae.config.paths import PAPER, STATE
+from rsvae.config.paths import PAPER, STATE, Run
 from rsvae.pipeline import reference, status
-from rsvae.pipeline.plan import Plan, Planner
+from rsvae.pipeline.jobs import Jobs
+from rsvae.pipeline.plan import Plan, check
 from rsvae.pipeline.resources import Resources
+from rsvae.pipeline.versions import Job
 from rsvae.report import catalogue, paper_inputs
 from rsvae.util import snapshots
 from rsvae.util.errors import InputError
@@ -46,12 +49,23 @@ def start(workflow: Any) -> "Rules | Experiment":
         if config.is_published:
             snapshots.save(snapshot, published := reference.experiment(config))
             return published
-        planner = Planner(config, snapshot, options.forcerun or ())
+        check(experiment := Experiment.of(config))
+        jobs = Jobs(experiment, _forced_runs(experiment, {*(options.forcerun or ())}))
+        plan = Plan(jobs, snapshot)
     except InputError as error:
         sys.exit(f"error in the config: {error}")
-    snapshots.save(snapshot, planner.plan)
+    jobs.hashes.save()
+    snapshots.save(snapshot, plan)
     draws_graph = any((options.dag, options.rulegraph, options.filegraph, options.d3dag))
-    return Rules(workflow, planner.plan, planner, draws_graph)
+    announcement = status.Announcement(jobs, given.configfiles)
+    atexit.register(announcement.make)  # A dry run does not call `onstart`.
+    return Rules(workflow, plan, announcement, draws_graph)
+
+
+def _forced_runs(experiment: Experiment, forced: set[str]) -> set[Run]:
+    """Return the runs that `--forcerun` names, by the rule `train` or by one of their files."""
+    names = ((run, experiment.paths.trained(run).values()) for run in experiment.runs() if forced)
+    return {run for run, paths in names if forced & {"train", *map(str, paths)}}
 
 
 def shell_prefix(*, conda: bool, fork_server: bool = False) -> str:
@@ -81,30 +95,19 @@ def refusals(experiment: Experiment, targets: set[str]) -> dict[str, InputFuncti
     }
 
 
+@dataclass
 class Rules:
-    """Only Snakemake's main process has a planner. Its cluster jobs have just the plan."""
+    workflow: Any
+    plan: Plan
+    announcement: status.Announcement | None = None
+    """Only Snakemake's main process has one. Its cluster jobs do not."""
+    draws_graph: bool = False
 
-    def __init__(
-        self, workflow: Any, plan: Plan, planner: Planner | None = None, draws_graph: bool = False
-    ) -> None:
-        self.workflow, self.plan, self.planner = workflow, plan, planner
-        self.experiment, self.config, self.paths = (
-            plan.experiment,
-            plan.config,
-            plan.experiment.paths,
-        )
-        self.draws_graph = draws_graph
-        self._users_files = cache(self._check_paper)
-        self.resources = Resources(plan)
-        options = ((name, report.options) for name, report in plan.reports.items())
+    def __post_init__(self) -> None:
+        self.experiment, self.config = self.plan.experiment, self.plan.config
+        self.paths, self.resources = self.experiment.paths, Resources(self.plan)
+        options = ((name, report.options) for name, report in self.plan.reports.items())
         self.artifacts = {name: own["artifact"] for name, own in options if "artifact" in own}
-        self.announcement = planner and status.Announcement(planner.jobs, workflow)
-        if self.announcement:
-            atexit.register(self.announce)  # A dry run does not call `onstart`.
-
-    def announce(self) -> None:
-        if self.announcement:
-            self.announcement.make()
 
     def unfinished(self, rule: str) -> str:
         """Return a regular expression for the keys that this rule has yet to make.
@@ -144,24 +147,19 @@ class Rules:
     def prerequisites(self, wildcards: Wildcards) -> list[str]:
         """Return what must come before a job, although the job does not read it."""
         job, paths = self._job(wildcards), []
-        on_a_cluster = not self.planner or self.workflow.non_local_exec
+        on_a_cluster = not self.workflow.is_main_process or self.workflow.non_local_exec
         if job.options.get("device", "cpu") != "cpu" and (on_a_cluster or has_nvidia_driver()):
             paths.append(f"{self.paths.root}/logs/check.passed")
-        if job.run and (train := self.plan.stored[str(self.paths.record(job.run))].job):
+        if job.run and (train := self.plan.stored[self.paths.record(job.run)].job):
             if train in self.plan.not_in_use:  # Restoring a run removes other versions' scores.
                 paths.append(str(self.paths.experiment()))
             if train not in self.plan.pending and on_a_cluster:
                 paths.append(f"{self.paths.root}/logs/submission/{job.run}.started")
         return paths
 
-    def stored(self, path: str | Path) -> str:
-        """Return the stored version of a result, given its documented path."""
-        output = self.plan.stored.get(str(path))
-        return str(output.path if output else path)
-
     def version_of(self, wildcards: Wildcards) -> list[str]:
         """Return the inputs of the job that stands for a result's documented path."""
-        path = f"{self.paths.root}/{wildcards.result}"
+        path = self.paths.root / wildcards.result
         if (output := self.plan.stored.get(path)) is None:
             return [str(self.paths.store("not a result of this experiment"))]
         is_outdated = output.job in self.plan.pending or output.job in self.plan.not_in_use
@@ -172,8 +170,11 @@ class Rules:
 
         def paths(wildcards: Wildcards) -> list[str]:
             report = self.plan.reports[name]
-            inputs = [*map(self.stored, report.needs)]
-            return self._inputs(inputs, [*report.outputs.values()], self._is_outdated(name))
+            stored = self.plan.stored
+            inputs = [str(stored[path].path if path in stored else path) for path in report.needs]
+            return self._inputs(
+                inputs, [*report.outputs.values()], name in self.plan.outdated_reports
+            )
 
         return paths
 
@@ -181,13 +182,16 @@ class Rules:
         """Return experiment.json, whose job also puts finished versions in use."""
         if self.announcement:
             self.announcement.is_due = True
-        return self._inputs([str(self.paths.experiment())], [], self._is_outdated("experiment"))
+        return self._inputs(
+            [str(self.paths.experiment())], [], "experiment" in self.plan.outdated_reports
+        )
 
     def from_users_rules(self, wildcards: Wildcards) -> list[str]:
         """Return the files that the paper takes from the user's own rules."""
-        return self._users_files()
+        return self._users_files
 
-    def _check_paper(self) -> list[str]:
+    @cached_property
+    def _users_files(self) -> list[str]:
         """This runs on demand, so a mistake in the paper stops only the targets that need it."""
 
         def has_rule(path: Path) -> bool:
@@ -203,15 +207,12 @@ class Rules:
         jobs = (job for job in self.plan.jobs.values() if job.rule in rules)
         return [str(path) for job in jobs for path in job.files.values()]
 
-    def _job(self, wildcards: Wildcards) -> Any:
+    def _job(self, wildcards: Wildcards) -> Job:
         if wildcards.key not in self.plan.jobs:
             sys.exit(f"error: no job of this experiment has the key {wildcards.key}")
         return self.plan.jobs[wildcards.key]
 
-    def _is_outdated(self, name: str) -> bool:
-        return bool(self.planner and self.planner.is_outdated(self.plan.reports[name]))
-
-    def _inputs(self, inputs: list[str], outputs: list[Any], is_outdated: bool) -> list[str]:
+    def _inputs(self, inputs: list[str], outputs: list[Path], is_outdated: bool) -> list[str]:
         """Return the inputs of a job whose outputs have no key in their path.
 
         File times and Snakemake's records do not survive a copy, so they must play no part.
@@ -221,7 +222,7 @@ class Rules:
         self._force(outputs)
         return inputs
 
-    def _force(self, outputs: list[Path] | list[str]) -> None:
+    def _force(self, outputs: list[Path]) -> None:
         """Do what `--forcerun` does for these files, without making them targets."""
-        if self.planner:
+        if self.workflow.is_main_process:
             self.workflow.dag.forcefiles.update(map(str, outputs))

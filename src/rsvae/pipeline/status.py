@@ -4,7 +4,7 @@ import sys
 import time
 from collections import defaultdict
 from datetime import timedelta
-from typing import Any
+from pathlib import Path
 
 from rsvae.config import records
 from rsvae.config.paths import Run
@@ -94,7 +94,7 @@ def why_outdated(jobs: Jobs, run: Run) -> str:
     return ", ".join(name for name in changes(started[-1]) if name != "epochs")
 
 
-def _resumable(jobs: Jobs, run: Run) -> list[Any]:
+def _resumable(jobs: Jobs, run: Run) -> list[Path]:
     folder, settings = jobs.paths.run(run), jobs.experiment.settings(run)
     if not checkpoints.fingerprints(folder):
         return []
@@ -105,9 +105,9 @@ def _resumable(jobs: Jobs, run: Run) -> list[Any]:
 class Announcement:
     """Tells the user which runs will be trained again, and records them for `rsvae keep`."""
 
-    def __init__(self, jobs: Jobs, workflow: Any) -> None:
+    def __init__(self, jobs: Jobs, config_files: list[Path]) -> None:
         self.jobs, self.is_due = jobs, False
-        self.config_files = [*map(str, workflow.config_settings.configfiles)]
+        self.config_files = [*map(str, config_files)]
         self.reasons: dict[Run, str] = {}
 
     def add(self, job: Job) -> None:
@@ -126,10 +126,12 @@ class Announcement:
             return
         self.is_due, runs_by_reason = False, defaultdict(list)
         outdated = {run: reason for run, reason in self.reasons.items() if reason}
+        # Without an announcement, `keep` accepts no run. It does accept samples and features.
+        unannounced = {job for run, job in self.jobs.train.items() if run not in outdated}
         plan = {
             "config": self.jobs.config.model_dump(mode="json", exclude_unset=True),
             "config_files": self.config_files,
-            "keys": [self.jobs.train[run].folder.name for run in outdated],
+            "keys": [job.folder.name for job in self.jobs.all if job not in unannounced],
         }
         files.write_json(self.jobs.paths.planned(), plan)
         self.jobs.hashes.save()
