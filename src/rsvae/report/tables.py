@@ -136,7 +136,8 @@ def score_cells(
         for model, estimate in estimates.items():
             shown = replace(estimate, margin=math.inf) if column in WITHOUT_INTERVAL else estimate
             # A subscript interval is narrow enough for the table to fit a page.
-            mean, _, interval = shown.text(decimals).replace("± ", "±").partition(" ")
+            mean, _, interval = shown.text(decimals).partition(" ")
+            interval = interval.replace(" ", "")
             text = rf"\textbf{{{escape(mean)}}}" if model == best else escape(mean)
             count = SEED_COUNT % estimate.count if estimate.count != seed_counts[model] else ""
             if interval:  # The count goes above it.
