@@ -46,7 +46,7 @@ def test_the_tuned_model_is_the_trial_that_scored_best_on_held_out_images(publis
 @pytest.mark.parametrize("dataset", ["mnist_search", "fashion_search"])
 def test_the_sharp_model_is_the_trial_with_the_lowest_held_out_kid(published, dataset):
     scores = results.scores(published).query("dataset == @dataset and metric == 'kid'")
-    best = scores.set_index("model").value.idxmin()
+    best = scores.set_index("model").value.drop("real_images", errors="ignore").idxmin()
     sharp = published.config.settings(dataset, "rs_sharp", epochs=20, precision="float32")
     assert published.config.settings(dataset, best) == sharp
 

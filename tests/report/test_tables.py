@@ -197,8 +197,7 @@ def test_memorisation_is_shown_only_with_its_interval_and_its_own_count_of_seeds
     assert rows[["seed", "value"]].to_numpy().tolist() == [[0, 0.59], [0, -0.7], [0, 1]]
     table = models_table(experiment).replace(r"\ensuremath{-}", "-").replace("{}", "")
     assert (
-        r"& 0.59\rlap{\raisebox{2pt}{\textsuperscript{(1)}}}\textsubscript{[-0.70,1.00]} &"
-        in table
+        r"& 0.59\rlap{\raisebox{2pt}{\textsuperscript{(1)}}}\textsubscript{[-0.70,1.00]} &" in table
     )
     assert r"& 0.02\textsubscript{[-0.04,0.10]} &" in table
     assert "only n of the model's seeds" in table
