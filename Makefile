@@ -12,7 +12,7 @@ DEBIAN_PACKAGES := latexmk texlive-latex-base texlive-latex-recommended texlive-
 	dataset-fashion-mnist
 SNAKEFILES := Snakefile workflow/rules
 
-.PHONY: quick test quick-test pytest lint benchmark setup system-packages supported torch-build
+.PHONY: quick test quick-test test-lowest pytest lint benchmark setup system-packages supported torch-build
 
 quick: setup
 	$(BIN)/snakemake --cores $(CORES) --configfile workflow/presets/quick.yaml
@@ -25,6 +25,9 @@ pytest: system-packages .venv/with-test
 
 quick-test: .venv/with-test
 	$(BIN)/pytest --numprocesses $(CORES) -m "not end_to_end"
+
+test-lowest: system-packages
+	PYTHON=$(PYTHON) CORES=$(CORES) .ci/lowest-versions
 
 lint: system-packages .venv/with-test
 	$(BIN)/ruff check .

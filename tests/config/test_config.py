@@ -9,7 +9,6 @@ from support import REPOSITORY, run
 from rsvae.config import schema, yaml_files
 from rsvae.config.experiment import Experiment
 from rsvae.config.settings import Settings
-from rsvae.pipeline.templates import TEMPLATES
 from rsvae.report import original
 from rsvae.util.errors import InputError
 
@@ -216,7 +215,7 @@ def test_the_study_templates_config_fits_the_schema():
     import jsonschema
     import yaml
 
-    file = TEMPLATES["study"].own_files / "config.yaml"
+    file = REPOSITORY / "src/rsvae/study_template/config.yaml"
     jsonschema.validate(yaml.safe_load(file.read_bytes()), schema.json_schema())
     assert schema.load(base=file).models == ["mine-weight_10", "mine-weight_100", "rs", "vae"]
 

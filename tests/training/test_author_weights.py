@@ -18,7 +18,7 @@ from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths, Run
 from rsvae.data import load_images
 from rsvae.pipeline import status, steps
-from rsvae.training.author_weights import DECODER, ENCODER, borrow
+from rsvae.training.author_weights import DECODER, ENCODER, import_weights
 from rsvae.util.downloads import find
 from rsvae.util.errors import InputError
 
@@ -66,7 +66,7 @@ def test_another_pickle_is_never_opened(tmp_path, monkeypatch):
     (tmp_path / "other.pkl").write_bytes(pickle.dumps({}))
     monkeypatch.delattr(pickle, "loads")
     with pytest.raises(InputError, match="not a file that the author published"):
-        borrow(SETTINGS, blobs(4), blobs(4), tmp_path / "run", tmp_path / "other.pkl")
+        import_weights(SETTINGS, blobs(4), blobs(4), tmp_path / "run", tmp_path / "other.pkl")
 
 
 @pytest.mark.parametrize(
@@ -92,5 +92,5 @@ def test_the_train_command_refuses_the_authors_weights(cli):
 @pytest.mark.skipif(not find(author.download("mnist"), DATA_DIRS), reason="needs the real file")
 def test_the_real_network_reconstructs_as_well_as_the_paper_says(tmp_path):
     images = load_images("mnist:test", data_dirs=DATA_DIRS).numpy()
-    borrow(SETTINGS, images, images, tmp_path, find(author.download("mnist"), DATA_DIRS))
+    import_weights(SETTINGS, images, images, tmp_path, find(author.download("mnist"), DATA_DIRS))
     assert pd.read_csv(tmp_path / "trace.csv").reconstruction[0] == pytest.approx(11.5, rel=0.05)

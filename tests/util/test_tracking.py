@@ -17,6 +17,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(sys, "path_importer_cache", {})
+    monkeypatch.delitem(sys.modules, "helper", raising=False)
     monkeypatch.setattr(snapshots, "active", None)
     monkeypatch.setenv(snapshots.VARIABLE, "")
     Path("lib/helper.py").write_text("VALUE = 1")

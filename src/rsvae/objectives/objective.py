@@ -43,7 +43,7 @@ class Objective(nn.Module):
         return torch.randn(len(images), self.model.latent_dim, device=images.device)
 
     def logits(self, latents: Tensor) -> Tensor:
-        """Returns the decoder's output before the sigmoid, in float32."""
+        """Returns the decoder's output for `latents`, before the sigmoid and in float32."""
         logits: Tensor = self.model.decoder(latents)
         return logits.float()
 
