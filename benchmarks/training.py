@@ -9,7 +9,7 @@ import torch
 
 from benchmarks import peers
 from benchmarks.timing import Work, duration, report, report_ratio, seconds_of, time_in_turns
-from rsvae.accel.matmul import product, suits_onednn
+from rsvae.accel.matmul import matmul, suits_onednn
 from rsvae.config import schema
 from rsvae.training.loop import Training
 from rsvae.util import runtime
@@ -50,7 +50,7 @@ def matmuls_alone() -> Work:
 
     def best(rows: int, inner: int, columns: int) -> float:
         a, b = (torch.randn(side, inner, device=peers.DEVICE) for side in (rows, columns))
-        libraries = [torch.nn.functional.linear, *([product] if suits_onednn(a) else [])]
+        libraries = [torch.nn.functional.linear, *([matmul] if suits_onednn(a) else [])]
         ways = [partial(f, a, laid_out) for f in libraries for laid_out in (b, b.T.contiguous().T)]
         return min(statistics.median(seconds_of(way)[0] for _ in range(9)) for way in ways)
 

@@ -33,7 +33,7 @@ def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
     """Write every result file of the experiment. `fid` and `curves` are by model."""
     for run in experiment.runs():
         write_run(experiment, run, (curves or {}).get(run.model, {}), images)
-    for run in experiment.runs() + experiment.floors():
+    for run in experiment.runs() + experiment.real_baselines():
         value = float(np.resize(fid.get(run.model, 1), 8)[run.seed])
         for scoring in experiment.scorings(run):
             network = scoring.extractor

@@ -69,7 +69,7 @@ LAYOUTS = {
 def test_matmuls_of_every_layout(onednn_calls, first, second):
     for n, k, m in ((37, 19, 50), (1, 19, 50), (37, 1, 50), (37, 19, 1)):
         a, b, bias = LAYOUTS[first](n, k), LAYOUTS[second](m, k), torch.randn(m)
-        torch.testing.assert_close(matmul.product(a, b, bias), a @ b.T + bias)
+        torch.testing.assert_close(matmul.matmul(a, b, bias), a @ b.T + bias)
     assert len(onednn_calls) == 4
 
 
@@ -154,7 +154,7 @@ def test_matmuls_fall_back_to_torch_without_a_private_call(monkeypatch, missing)
         monkeypatch.setattr(torch.ops, "mkldnn", object())
     module, a = runpy.run_path(matmul.__file__), torch.randn(100, 100)
     assert not module["suits_onednn"](a)
-    assert_near([module["product"](a, a)], [a @ a.T])
+    assert_near([module["matmul"](a, a)], [a @ a.T])
 
 
 @ONEDNN

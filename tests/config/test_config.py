@@ -9,7 +9,7 @@ from support import REPOSITORY, run
 from rsvae.config import schema, yaml_files
 from rsvae.config.experiment import Experiment
 from rsvae.config.settings import Settings
-from rsvae.report import original
+from rsvae.report.reproduction import original
 from rsvae.util.errors import InputError
 
 
@@ -281,3 +281,10 @@ def test_options_are_checked_against_the_function_without_running_it(tmp_path, s
     settings = Settings(cost={"name": f"{tmp_path}/a.py:f", "power": 3})
     with pytest.raises(InputError, match=message) if message else nullcontext():
         schema.check_user_functions(settings)
+
+
+def test_a_grids_names_hold_no_folder_of_the_users(load):
+    grid = "{penalty: 'a.py:f', grid: {penalty.file: [/home/me/a/x.npy, /home/me/b/x.npy]}}"
+    names = load(f"models: [mine]\nmodel_settings: {{mine: {grid}}}").models
+    assert len(set(names)) == 2
+    assert all(name.endswith("x.npy") and "home" not in name for name in names)

@@ -54,7 +54,7 @@ def test_the_paper_has_the_users_title_models_and_number(study):
     text = pdf_text(study.results / "paper.pdf")
     assert text.startswith("Matching moments & nothing more Your name")
     assert re.findall(r"Moments (\d+) 2 ", text) == ["1", "10", "100"]
-    assert "Length of the code" in text
+    assert "Norm of the latent" in text
     assert not re.search(r"reproduc|claim|\?\?", text)
     assert not (study.results / "studies").exists()
     rows = [*csv.DictReader((study.results / "tables/scores.csv").read_text().splitlines())]

@@ -86,7 +86,7 @@ def test_the_paper_has_every_figure_and_says_what_was_run(results):
     shown = [*map(int, re.findall(r"Figure (\d+):", text))]
     assert shown == [*range(1, max(11, len(shown) + 1))]
     assert "Table 1: Classifier FD on 12 samples against 8 test images" in text
-    assert "7 runs of 1, 2 or 15 epochs" in text
+    assert "Training runs 7" in text
     assert "??" not in text
     assert "& 100%" in text
     assert r"\input{x} $<b>" in text
@@ -104,7 +104,7 @@ def test_the_result_files_have_their_documented_columns(results):
     assert (scores[0]["samples"], scores[0]["real_images"]) == ("12", "8")
     assert {row["metric"] for row in scores} == {
         *(f"classifier_{name}" for name in COLUMNS),
-        "memorisation",
+        *("memorisation", "memorisation_low", "memorisation_high"),
         "test_error",
     }
     error = [row for row in scores if row["metric"] == "test_error" and row["dataset"] == "digits"]
@@ -341,7 +341,7 @@ def test_merged_runs_give_the_paper_without_training_and_never_count_as_the_user
     assert "Renamed" not in pdf_text(reference / "figures/figure6.pdf")
     links = re.findall(r'<a href="([^#][^"]*)"', (reference / "index.html").read_text())
     assert all((reference / link).is_file() for link in links)
-    assert "3 runs of 2 or 15 epochs" in pdf_text(reference / "paper.pdf")
+    assert "Training runs 3" in pdf_text(reference / "paper.pdf")
     tables = (
         (root / "tables/scores.csv").read_text().splitlines() for root in (reference, results)
     )

@@ -39,12 +39,12 @@ def test_merging_refuses_runs_that_could_not_share_a_table(made_up, tmp_path, me
         merge_finished(made_up({"sw": 30}, folder="moved", dataset_settings=elsewhere), target)
     assert before == {path: path.read_bytes() for path in target.paths.root.rglob("*.*")}
     second = made_up({"sw": 30}, folder="second")
-    second.paths.score("inception", second.floors()[0]).unlink()
+    second.paths.score("inception", second.real_baselines()[0]).unlink()
     second.paths.study("distance_costs").write_text("timed on another machine")
     assert merge_finished(second, target) == [Run("mnist", "sw", 0)]
     assert results.study(target, "distance_costs").equals(results.study(first, "distance_costs"))
     merged = Experiment.load(target.paths.root / "experiment.json")
-    assert (merged.runs(), merged.floors()) == (first.runs(), first.floors())
+    assert (merged.runs(), merged.real_baselines()) == (first.runs(), first.real_baselines())
 
 
 def test_a_published_run_may_gain_scores_and_a_replaced_one_loses_them(
@@ -101,7 +101,7 @@ def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path, 
         return merge_finished(source, target)
 
     merge_finished(made_up({"rs_lambda1": 5}, presets=[PRESET], weights="aa"), target)
-    floor = target.paths.score("classifier", target.floor("mnist"))
+    floor = target.paths.score("classifier", target.real_baseline("mnist"))
     assert merge("a", "sw", weights="bb") == target.runs("mnist", "sw")
     with pytest.raises(InputError, match="another classifier than mnist/rs_lambda1/seed0"):
         merge("b", "rs_lambda10", weights="bb")

@@ -83,6 +83,16 @@ def test_the_readmes_sharp_fids_are_the_published_ones(published):
     assert shown == [fid_text(published, dataset, model) for dataset in datasets]
 
 
+def test_the_readmes_table_1_and_counts_are_the_published_ones(published):
+    _, *rows = markdown_table("README.md", "FID after 500 epochs")
+    for dataset, *cells in rows:
+        ours = [cell.partition(" (")[0] for cell in cells]
+        assert ours == [fid_text(published, dataset, model) for model in ("RS", "SW", "CW")]
+    verdicts = (REPOSITORY / "docs/verdicts.md").read_text()
+    counts = re.search(r"Of these 24, (.*)", verdicts)[1]
+    assert f"24 experimental claims, {counts}" in (REPOSITORY / "README.md").read_text()
+
+
 def test_the_page_of_verdicts_is_up_to_date():
     script = runpy.run_path(str(REPOSITORY / "docs/make_verdicts.py"))
     assert script["PAGE"].read_text() == script["page"](), "run python docs/make_verdicts.py"

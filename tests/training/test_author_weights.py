@@ -13,7 +13,7 @@ from scipy.special import expit
 from support import blobs
 
 from rsvae import load_run
-from rsvae.config import author, schema
+from rsvae.config import registry, schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths, Run
 from rsvae.data import load_images
@@ -35,7 +35,9 @@ def arrays(tmp_path, monkeypatch):
         found[f"{name}/bias:0"] = random.normal(0, 0.1, shape[1]).astype(np.float32)
     content = pickle.dumps(found)
     (tmp_path / "mnist_encoder_decoder_weights.pkl").write_bytes(content)
-    monkeypatch.setitem(author.FILES, "mnist", ("mnist", hashlib.sha256(content).hexdigest()))
+    monkeypatch.setitem(
+        registry.AUTHOR_FILES, "mnist", ("mnist", hashlib.sha256(content).hexdigest())
+    )
     return found
 
 
@@ -89,8 +91,12 @@ def test_the_train_command_refuses_the_authors_weights(cli):
     assert "is not trained" in cli(*command, ok=False)
 
 
-@pytest.mark.skipif(not find(author.download("mnist"), DATA_DIRS), reason="needs the real file")
+@pytest.mark.skipif(
+    not find(registry.author_download("mnist"), DATA_DIRS), reason="needs the real file"
+)
 def test_the_real_network_reconstructs_as_well_as_the_paper_says(tmp_path):
     images = load_images("mnist:test", data_dirs=DATA_DIRS).numpy()
-    import_weights(SETTINGS, images, images, tmp_path, find(author.download("mnist"), DATA_DIRS))
+    import_weights(
+        SETTINGS, images, images, tmp_path, find(registry.author_download("mnist"), DATA_DIRS)
+    )
     assert pd.read_csv(tmp_path / "trace.csv").reconstruction[0] == pytest.approx(11.5, rel=0.05)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rsvae.accel.cuda_graphs import SideStreams
-from rsvae.accel.matmul import is_eager_float32, product, suits_onednn
+from rsvae.accel.matmul import is_eager_float32, matmul, suits_onednn
 
 Network = TypeVar("Network", bound=nn.Module)
 # Private to torch. If it is missing, unneeded gradients are computed too.
@@ -49,7 +49,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if inputs.ndim > 2:
         return linear(inputs.flatten(0, -2), weight, bias).view(*inputs.shape[:-1], len(weight))
     if not torch.is_grad_enabled():
-        return product(inputs, weight, bias)
+        return matmul(inputs, weight, bias)
     outputs: Tensor = _LinearFunction.apply(inputs, weight, bias)
     return outputs
 
@@ -58,7 +58,7 @@ class _LinearFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
-        return product(inputs, weight, bias)
+        return matmul(inputs, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:

@@ -39,7 +39,7 @@ def is_eager_float32(tensor: Tensor) -> bool:
     )
 
 
-def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """Returns a bᵀ + bias for float32 matrices a (n, k) and b (m, k). It has no gradient."""
     if _ONEDNN_LINEAR is None or not a.is_cpu or a.numel() * b.shape[0] < MIN_WORK:
         return torch.nn.functional.linear(a, b, bias)

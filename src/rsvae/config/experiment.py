@@ -45,10 +45,11 @@ class Experiment:
         return replace(whole, only=frozenset(run for run in whole.runs() if str(run) in names))
 
     def save(self, out: Path) -> None:
-        """Write experiment.json. For published results it lists the runs, and no weights' path."""
+        """Write experiment.json. For published results it lists the runs, and no local folder."""
         hidden = MACHINE_KEYS if self.only is None else MACHINE_KEYS | WEIGHTS_KEYS
         values = json.loads(self.config.model_dump_json(exclude=hidden, exclude_unset=True))
         if self.only is not None:
+            values = grids.without_folders(values)
             values["runs"] = [*map(str, self.runs())]
         files.write_json(out, values)
 
@@ -82,13 +83,13 @@ class Experiment:
         """Return the runs that have an encoder, which leaves out the GANs."""
         return [run for run in runs if self.settings(run).encoder != "none"]
 
-    def floor(self, dataset: str) -> Run:
+    def real_baseline(self, dataset: str) -> Run:
         """Return the real-data baseline: a pseudo-run whose samples are training images."""
         return Run(dataset, REAL_IMAGES, 0)
 
-    def floors(self) -> list[Run]:
+    def real_baselines(self) -> list[Run]:
         """Return the real-data baseline of each dataset that has scores."""
-        return [run for run in map(self.floor, self.datasets) if self.features(run)]
+        return [run for run in map(self.real_baseline, self.datasets) if self.features(run)]
 
     def scorings(self, run: Run) -> list[Scoring]:
         """Return the ways in which a run is scored, with the prior's samples first."""
@@ -102,7 +103,7 @@ class Experiment:
     def score_file(self, run: Run, scoring: Scoring) -> Path:
         return self.paths.score(scoring.extractor, run, scoring.sampler)
 
-    def has(self, path: Path) -> bool:
+    def will_exist(self, path: Path) -> bool:
         """Return whether a planned file will exist. Published results keep only some files."""
         return self.only is None or path.exists()
 
@@ -161,7 +162,7 @@ class Experiment:
         names = [name for name in datasets if entries[name].source == original]
         return names + [name for name in datasets if entries[name].stands_for == original]
 
-    def in_place_of(self, original: str) -> str | None:
+    def dataset_shown_as(self, original: str) -> str | None:
         """Return the candidate shown as the paper's dataset `original`. One with `rs` is best."""
         names = self.candidates_for(original)
         return min(names, key=lambda name: not self.runs(name, "rs"), default=None)
@@ -176,9 +177,9 @@ class Experiment:
         if label := self.config.model_settings[name].label:
             return label
         method, values = self.config.point(name)
-        return grids.labelled(self.model_label(method), values) if values else name
+        return grids.label_with_values(self.model_label(method), values) if values else name
 
-    def label_beside_settings(self, model: str) -> str:
+    def label_without_grid(self, model: str) -> str:
         """Return the model's label without grid values, for a table that has columns for them."""
         own = self.config.model_settings[model].label
         return own or self.model_label(self.config.point(model).method)

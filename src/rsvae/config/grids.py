@@ -1,9 +1,11 @@
 """Expands a model's `grid` into one model for each combination of its values."""
 
+import hashlib
 import math
 import re
 from collections.abc import Mapping
 from itertools import product
+from pathlib import PurePath
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, JsonValue
@@ -28,7 +30,9 @@ class Point(NamedTuple):
     @property
     def name(self) -> str:
         """The model's name, as in mine-latent_dim_8-weight_10, whatever the order of the keys."""
-        pairs = (f"{key.rpartition('.')[2]}_{spelt(v)}" for key, v in sorted(self.values.items()))
+        pairs = (
+            f"{key.rpartition('.')[2]}_{format_value(v)}" for key, v in sorted(self.values.items())
+        )
         return "-".join([self.method, *(re.sub(r"[^A-Za-z0-9_.-]+", "_", pair) for pair in pairs)])
 
     @property
@@ -60,16 +64,31 @@ def points(grids: Mapping[str, Mapping[str, list[Any]]]) -> dict[str, Point]:
     return found
 
 
-def spelt(value: Any) -> str:
+def without_folders(value: Any) -> Any:
+    """Make a setting's value fit to publish: /home/me/data/x.npy becomes dir-3fa2/x.npy.
+
+    The short hash of the folder keeps apart two files of the same name.
+    """
+    if isinstance(value, list):
+        return [*map(without_folders, value)]
+    if isinstance(value, dict):
+        return {key: without_folders(item) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith(("/", "~/")):
+        path = PurePath(value)
+        return f"dir-{hashlib.sha256(bytes(path.parent)).hexdigest()[:4]}/{path.name}"
+    return value
+
+
+def format_value(value: Any) -> str:
     """Format a setting's value for names and labels. A user's function loses its file's path."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.12g}"
     if isinstance(value, list):
-        return " ".join(map(spelt, value))
+        return " ".join(map(format_value, value))
     function = USER_FUNCTION.fullmatch(str(value))
-    return function["name"] if function else str(value)
+    return function["name"] if function else str(without_folders(value))
 
 
 def setting_label(key: str) -> str:
@@ -77,9 +96,11 @@ def setting_label(key: str) -> str:
     return SETTING_LABELS.get(key, key.rpartition(".")[2].replace("_", " "))
 
 
-def labelled(label: str, values: Mapping[str, Any]) -> str:
+def label_with_values(label: str, values: Mapping[str, Any]) -> str:
     """Append settings' values to a label, as in "Mine, λ = 10, slices = 64"."""
-    return ", ".join([label, *(f"{setting_label(k)} = {spelt(v)}" for k, v in values.items())])
+    return ", ".join(
+        [label, *(f"{setting_label(k)} = {format_value(v)}" for k, v in values.items())]
+    )
 
 
 def _by_dotted_name(grid: Any) -> Any:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rsvae.config.registry import EXTRACTORS, PRIOR, of_sampler
+from rsvae.config.registry import EXTRACTORS, PRIOR, with_sampler_prefix
 
 RESULTS = Path("results")
 # The folder of results that is in git.
@@ -76,10 +76,10 @@ class Paths:
         return {"weights": self.weights(run), "trace": self.trace(run), "record": self.record(run)}
 
     def samples(self, run: Run | str, sampler: str = PRIOR) -> Path:
-        return self.run(run) / of_sampler(sampler, "samples.npy")
+        return self.run(run) / with_sampler_prefix(sampler, "samples.npy")
 
     def nearest(self, run: Run | str, sampler: str = PRIOR) -> Path:
-        return self.run(run) / of_sampler(sampler, "nearest.npz")
+        return self.run(run) / with_sampler_prefix(sampler, "nearest.npz")
 
     def training_codes(self, run: Run | str) -> Path:
         return self.run(run) / TRAINING_CODES

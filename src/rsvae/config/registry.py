@@ -134,7 +134,7 @@ class SamplerEntry(NamedTuple):
     code: str
     """A function of the training latents, batch sizes and a generator, which yields latents."""
     label: str
-    replays: bool = False
+    reuses_latents: bool = False
     """Whether it reuses each training image's latent, and so gives at most one sample for each."""
 
 
@@ -183,7 +183,7 @@ class ScoreEntry(NamedTuple):
     code: str
     """A function of the real and the generated features."""
     columns: list[Column]
-    least_real: int = 0
+    min_real_images: int = 0
     """The score is skipped if there are fewer real images than this."""
 
 
@@ -206,7 +206,7 @@ SCORES = [
     ScoreEntry(
         "rsvae.metrics.density_coverage:density_coverage",
         [Column("density", "Density", "higher"), Column("coverage", "Coverage", "higher")],
-        least_real=6,
+        min_real_images=6,
     ),
 ]
 COLUMNS = {column.name: column for score in SCORES for column in score.columns}
@@ -222,14 +222,14 @@ class Scoring(NamedTuple):
 class Metric(NamedTuple):
     """One value of the column `metric` in scores.csv."""
 
-    words: str
+    label: str
     """Its name for a reader, as in "Fréchet distance (FID)"."""
     better: str | None
     extractor: str | None = None
     sampler: str = PRIOR
 
 
-def of_sampler(sampler: str, name: str) -> str:
+def with_sampler_prefix(sampler: str, name: str) -> str:
     """Prefix the name of a metric or a file with the sampler, unless that is the prior."""
     return name if sampler == PRIOR else f"{sampler}_{name}"
 
@@ -237,8 +237,8 @@ def of_sampler(sampler: str, name: str) -> str:
 def metric_name(extractor: str, score: str, sampler: str = PRIOR) -> str:
     """Return the name in scores.csv of `score`, a key of COLUMNS: "fid", or "gmm_dinov2_fd"."""
     if extractor == "inception":
-        return of_sampler(sampler, COLUMNS[score].inception_name or score)
-    return of_sampler(sampler, f"{extractor}_{score}")
+        return with_sampler_prefix(sampler, COLUMNS[score].inception_name or score)
+    return with_sampler_prefix(sampler, f"{extractor}_{score}")
 
 
 def score_label(extractor: str, score: str = "fd") -> str:
@@ -261,7 +261,7 @@ def _sample_metrics(sampler: str) -> dict[str, Metric]:
         metrics[metric_name(extractor, column.name, sampler)] = metric
     # Memorisation is best at 0 and can be negative, so neither lower nor higher is better.
     memorisation = Metric(f"Memorisation{suffix}", None, None, sampler)
-    return metrics | {of_sampler(sampler, "memorisation"): memorisation}
+    return metrics | {with_sampler_prefix(sampler, "memorisation"): memorisation}
 
 
 METRICS = {

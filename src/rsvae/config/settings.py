@@ -51,13 +51,13 @@ class Part(Strict):
         return self.model_extra or {}
 
     @property
-    def is_users(self) -> bool:
+    def is_user_function(self) -> bool:
         """Whether the name is a user's FILE.py:FUNCTION."""
         return bool(USER_FUNCTION.fullmatch(self.name))
 
-    def completed(self) -> Self:
+    def with_defaults(self) -> Self:
         """Check a built-in function's options, and return the part with their defaults added."""
-        if self.options and not self.is_users:
+        if self.options and not self.is_user_function:
             raise ValueError(unknown_options(self.name, self.options, []))
         return self
 
@@ -91,8 +91,8 @@ class Penalty(Part):
     def entry(self) -> PenaltyEntry:
         return PENALTIES.get(self.name, PenaltyEntry(self.name))
 
-    def completed(self) -> "Penalty":
-        if self.is_users:
+    def with_defaults(self) -> "Penalty":
+        if self.is_user_function:
             return self
         accepted = self.entry.options.model_fields
         if unknown := self.options.keys() - accepted.keys():
@@ -163,7 +163,7 @@ class Settings(Recipe):
     @field_validator("penalty", "cost", "network")
     @classmethod
     def _complete(cls, part: Part) -> Part:
-        return part.completed()
+        return part.with_defaults()
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -173,7 +173,7 @@ class Settings(Recipe):
             raise ValueError(
                 f"objective {self.objective} needs encoder: {encoders}, got {self.encoder}"
             )
-        if not objective.has_penalty and self.penalty != Penalty().completed():
+        if not objective.has_penalty and self.penalty != Penalty().with_defaults():
             raise ValueError(
                 f"objective {self.objective} uses no penalty: remove {self.penalty.name}"
             )
@@ -231,12 +231,12 @@ class Settings(Recipe):
 
     def defaults(self) -> dict[str, Any]:
         """Return the default of every setting and of this penalty's options, by dotted name."""
-        penalty = Penalty(name=self.penalty.name).completed()
+        penalty = Penalty(name=self.penalty.name).with_defaults()
         return flat(Settings().model_dump() | {"penalty": penalty.options})
 
     @property
     def user_functions(self) -> list[Part]:
-        return [part for part in (self.network, self.cost, self.penalty) if part.is_users]
+        return [part for part in (self.network, self.cost, self.penalty) if part.is_user_function]
 
     def in_effect(self) -> dict[str, Any]:
         """Return the settings that affect this run, by dotted name and without the seed."""

@@ -30,7 +30,7 @@ def sample_batches(
         batches = (model.sample(size, generator=generator) for size in sizes)
     else:
         assert latents is not None
-        if SAMPLERS[sampler].replays and count > len(latents):
+        if SAMPLERS[sampler].reuses_latents and count > len(latents):
             raise InputError(
                 f"{count:,} reconstructions need as many encoded images, and there are "
                 f"{len(latents):,}: lower --count, or give more images with --data SOURCE"

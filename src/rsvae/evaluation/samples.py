@@ -23,6 +23,6 @@ def write_samples(
     latents = None
     if sampler != PRIOR:
         latents = samplers.encode_training_images(model, np.load(images, "r"), count)
-        if SAMPLERS[sampler].replays:
+        if SAMPLERS[sampler].reuses_latents:
             count = min(count, len(latents))
     save_batches(samplers.sample_batches(model, count, seed, sampler, latents), count, samples)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsvae.accel.matmul import product, suits_onednn
+from rsvae.accel.matmul import matmul, suits_onednn
 from rsvae.util.errors import InputError
 
 FeatureSet = Tensor | NDArray[Any]
@@ -62,11 +62,11 @@ def dot_products(a: Tensor, b: Tensor | None = None) -> Iterator[tuple[slice, sl
     Without b, yields the blocks of a aᵀ that are on or above the diagonal.
     """
     other = a if b is None else b
-    matmul = product if a.dtype == torch.float32 else torch.nn.functional.linear
+    multiply = matmul if a.dtype == torch.float32 else torch.nn.functional.linear
     for i in range(0, len(a), BLOCK):
         for j in range(i if b is None else 0, len(other), BLOCK):
             rows, columns = slice(i, i + BLOCK), slice(j, j + BLOCK)
-            yield rows, columns, matmul(a[rows], other[columns])
+            yield rows, columns, multiply(a[rows], other[columns])
 
 
 def squared_distances(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slice, Tensor]]:

@@ -49,7 +49,7 @@ class Model(nn.Module):
             features = trunk.eval()(torch.zeros(2, *self.shape))
             decoded = decoder.eval()(torch.zeros(2, self.latent_dim))
         checks.check_outputs(name, features, decoded, self.shape)
-        if network.is_users:
+        if network.is_user_function:
             checks.check_logits(name, decoder, self.latent_dim)
         else:
             _glorot_init(trunk)

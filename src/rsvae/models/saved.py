@@ -28,7 +28,7 @@ def load_run(
     if epoch := record.get("diverged_epoch"):
         raise InputError(f"{run} diverged in epoch {epoch}, so it has no weights")
     stored = {k: v for k, v in record["settings"].items() if k in Architecture.model_fields}
-    if (recorded := Network.model_validate(stored["network"])).is_users:
+    if (recorded := Network.model_validate(stored["network"])).is_user_function:
         if network is None:
             raise InputError(
                 f"{run} was trained with the network {recorded.name!r}. Loading it executes "

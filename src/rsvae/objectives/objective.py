@@ -54,7 +54,7 @@ class Objective(nn.Module):
     def reconstruction_loss(self, latents: Tensor, images: Tensor) -> Tensor:
         """Returns `cost_weight` times the mean cost of decoding the latents to the images."""
         logits, cost = self.logits(latents), self.settings.cost
-        if not cost.is_users:
+        if not cost.is_user_function:
             mean: Tensor = self.cost_function(logits, images, self.settings)
             return self.settings.cost_weight * mean
         costs = self.cost_function(logits.sigmoid(), images, **cost.options)

@@ -43,7 +43,7 @@ class Jobs:
         self._real_features = cache(self._features_of_real_images)
         for run, train in self.train.items():
             self._evaluate(run, train)
-        for baseline in experiment.floors():
+        for baseline in experiment.real_baselines():
             for extractor in experiment.features(baseline):
                 features = self._real_features(baseline.dataset, extractor, "baseline")
                 parent = self.paths.store(f"baseline_score/{extractor}/{baseline.dataset}")
@@ -211,7 +211,7 @@ class Jobs:
 
     def _features_of_real_images(self, dataset: str, extractor: str, kind: str) -> Job:
         """`kind` is "test", or "baseline" for the training images that are scored like samples."""
-        name = f"{dataset}/test" if kind == "test" else self.experiment.floor(dataset)
+        name = f"{dataset}/test" if kind == "test" else self.experiment.real_baseline(dataset)
         return self._features(
             f"{kind}_features",
             self.paths.store(f"{kind}_features/{extractor}/{dataset}"),

@@ -20,7 +20,7 @@ from rsvae.util.loading import load
 # This code chooses the runs and their labels, so it is a part of every figure and table.
 SHARED_CODE = (
     *(f"rsvae.report.{name}" for name in ("catalogue", "paper_inputs")),
-    *(f"rsvae.config.{name}" for name in ("experiment", "registry", "grids", "differences")),
+    *(f"rsvae.config.{name}" for name in ("experiment", "registry", "grids")),
 )
 
 

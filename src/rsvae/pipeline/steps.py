@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rsvae.config import author, records
+from rsvae.config import records, registry
 from rsvae.config.paths import STATE
 from rsvae.config.registry import EXTRACTORS
 from rsvae.config.settings import Settings
@@ -75,7 +75,7 @@ def pretrained_weights(
 def authors_weights(*, source: str, data_dirs: list[Path], weights: Path) -> None:
     from rsvae.util.downloads import fetch
 
-    files.copy(fetch(author.download(source), data_dirs), weights)
+    files.copy(fetch(registry.author_download(source), data_dirs), weights)
 
 
 def study(*, function: str, table: Path) -> None:

@@ -1,5 +1,1 @@
 """Turn result files into figures, tables, a web page and the paper, without importing torch."""
-
-from rsvae.report.reproduction import original
-
-__all__ = ["original"]

@@ -76,7 +76,7 @@ class Results:
         return self._latents(run)["codes"]
 
     def labels(self, run: Run) -> NDArray[np.int64]:
-        """Return the index in `classes` of each of those images, or −1 if it has no label."""
+        """Return the index in `classes` of each of `run`'s latents, or −1 for no label."""
         return self._latents(run)["labels"]
 
     def classes(self, run: Run) -> list[str]:

@@ -128,7 +128,7 @@ def has_script(file: str) -> bool:
 
 def _files_of_scores_csv(experiment: Experiment) -> list[Path]:
     paths, runs = experiment.paths, experiment.runs()
-    scored = runs + experiment.floors()
+    scored = runs + experiment.real_baselines()
     scores = [experiment.score_file(run, one) for run in scored for one in experiment.scorings(run)]
     others = (path(run) for run in runs for path in (paths.record, paths.trace, paths.probe))
     nearest = (paths.nearest(run, name) for run in runs for name in experiment.samplers(run))

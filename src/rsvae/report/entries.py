@@ -41,13 +41,17 @@ class Entry:
 
 def first_runs_on_one_dataset(experiment: Experiment, models: list[str], least: int) -> list[Run]:
     """Return the models' first runs on a dataset with at least `least` of them, MNIST if it can."""
-    datasets = filter(None, [experiment.in_place_of("mnist"), *experiment.datasets])
+    datasets = filter(None, [experiment.dataset_shown_as("mnist"), *experiment.datasets])
     candidates = (experiment.first_runs(dataset, *models) for dataset in datasets if models)
     return next((runs for runs in candidates if len(runs) >= least), [])
 
 
 def with_nearest(experiment: Experiment) -> list[Run]:
-    return [run for run in experiment.first_runs() if experiment.has(experiment.paths.nearest(run))]
+    return [
+        run
+        for run in experiment.first_runs()
+        if experiment.will_exist(experiment.paths.nearest(run))
+    ]
 
 
 def _with_encoder(experiment: Experiment) -> list[Run]:

@@ -87,7 +87,7 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
         seed_counts[run.model] = len(results.finished(experiment, runs))
         settings = [wording.setting(values.get(key, "")) for key in keys]
         rows[run.model] = {
-            "label": experiment.label_beside_settings(run.model),
+            "label": experiment.label_without_grid(run.model),
             "colour": style.line_of(experiment, run.model)["color"],
             "settings": [
                 *settings,
@@ -96,7 +96,7 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
             ],
             "scores": {},
         }
-    if experiment.floor(dataset) in experiment.floors():
+    if experiment.real_baseline(dataset) in experiment.real_baselines():
         label, blank = experiment.model_label(REAL_IMAGES), [""] * (len(keys) + 2)
         rows[REAL_IMAGES] = {"label": label, "colour": None, "settings": blank, "scores": {}}
     for metric in metrics:
@@ -123,7 +123,7 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
 
 def _run_files(experiment: Experiment, run: Run) -> list[str]:
     folder = experiment.paths.run(run)
-    return [name for name in (TRACE, RECORD, WEIGHTS) if experiment.has(folder / name)]
+    return [name for name in (TRACE, RECORD, WEIGHTS) if experiment.will_exist(folder / name)]
 
 
 def _card(experiment: Experiment, run: Run) -> dict[str, Any]:

@@ -156,7 +156,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "IfOfficialWeights": has_official_weights(experiment, runs),
         "IfFewSamples": real_counts[0] < original.SAMPLES,
         "IfOneSeed": seed_counts == {1},
-        "IfFloors": bool(experiment.floors()),
+        "IfFloors": bool(experiment.real_baselines()),
         "IfDiverged": bool(diverged),
         "IfFewerSamples": bool(fewer),
         "PaperTitle": config.title or config.experiment,
@@ -217,7 +217,7 @@ def version() -> str:
 def _feature_facts(experiment: Experiment, extractor: str) -> str:
     """Describe a feature network by calls of the macros in results.tex, which hold the wording."""
     if EXTRACTORS[extractor].pretrained:
-        runs = experiment.runs() + experiment.floors()
+        runs = experiment.runs() + experiment.real_baselines()
         hashes = [whole[:8] for whole in results.weight_hashes(experiment, runs, extractor)]
         name = wording.network(experiment, runs, extractor)
         return _call("weightsnote", name, listed(hashes, "or"))

@@ -1,6 +1,5 @@
 """Read an experiment's result files into arrays, tables and means over seeds."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -11,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rsvae.config.experiment import Experiment
+from rsvae.config.grids import without_folders
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS, METRICS, PRIOR, metric_name, of_sampler
+from rsvae.config.registry import EXTRACTORS, METRICS, PRIOR, metric_name, with_sampler_prefix
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.report.intervals import Estimate, winner
 from rsvae.util import files
@@ -42,11 +42,13 @@ def finished(experiment: Experiment, runs: list[Run]) -> list[Run]:
 
 
 def trace(experiment: Experiment, run: Run) -> pd.DataFrame:
-    return pd.read_csv(experiment.paths.trace(run), index_col="epoch").astype(float)
+    return pd.read_csv(
+        experiment.paths.trace(run), index_col="epoch", float_precision="round_trip"
+    ).astype(float)
 
 
 def study(experiment: Experiment, name: str) -> pd.DataFrame:
-    return pd.read_csv(experiment.paths.study(name))
+    return pd.read_csv(experiment.paths.study(name), float_precision="round_trip")
 
 
 def claims(experiment: Experiment) -> pd.DataFrame:
@@ -94,7 +96,7 @@ def scores(experiment: Experiment) -> pd.DataFrame:
     """Return the rows of scores.csv."""
     rows: list[dict[str, Any]] = []
     described = descriptions(experiment)
-    for run in experiment.runs() + experiment.floors():
+    for run in experiment.runs() + experiment.real_baselines():
         epochs = 0 if run.model == REAL_IMAGES else experiment.settings(run).epochs
         shared = run._asdict() | {"epochs": epochs} | described.get(run, {"method": REAL_IMAGES})
         rows += (shared | measured for measured in _measurements(experiment, run))
@@ -125,14 +127,14 @@ def _measurements(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
             "feature_network": network_name(experiment, scoring.extractor, weights),
         }
         for metric, value in record["scores"].items():
-            yield origin | {"metric": of_sampler(scoring.sampler, metric), "value": value}
+            yield origin | {"metric": with_sampler_prefix(scoring.sampler, metric), "value": value}
     if run.model == REAL_IMAGES:
         return
     for sampler in experiment.samplers(run):
         arrays = nearest(experiment, run, sampler)
         # Older files have no interval, without which the score cannot be told from chance.
         for name in MEMORISATION if "memorisation_low" in arrays else ():
-            metric, value = of_sampler(sampler, name), float(arrays[name])
+            metric, value = with_sampler_prefix(sampler, name), float(arrays[name])
             yield {"samples": int(arrays["count"]), "metric": metric, "value": value}
     if not np.isnan(error := final(experiment, [run], "reconstruction").mean):
         tested = files.read_json(experiment.paths.summary(run.dataset))["traced_images"]
@@ -151,21 +153,6 @@ def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
         values |= {key: str(value) for key, value in values.items() if isinstance(value, list)}
         described[run] = {"method": experiment.config.point(run.model).method} | values
     return described
-
-
-def without_folders(value: Any) -> Any:
-    """Make a setting's value fit to publish: /home/me/data/x.npy becomes dir-3fa2/x.npy.
-
-    The short hash of the folder keeps apart two files of the same name.
-    """
-    if isinstance(value, list):
-        return [*map(without_folders, value)]
-    if isinstance(value, dict):
-        return {key: without_folders(item) for key, item in value.items()}
-    if isinstance(value, str) and value.startswith(("/", "~/")):
-        path = PurePath(value)
-        return f"dir-{hashlib.sha256(bytes(path.parent)).hexdigest()[:4]}/{path.name}"
-    return value
 
 
 def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:

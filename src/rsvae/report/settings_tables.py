@@ -96,7 +96,7 @@ def facts_table(experiment: Experiment) -> str:
         texts = [f"{count:,} samples in {precision}" for count, precision in sorted(scorings)[::-1]]
         text = wording.listed(texts, "or")
         if EXTRACTORS[name].pretrained:
-            hashes = results.weight_hashes(experiment, runs + experiment.floors(), name)
+            hashes = results.weight_hashes(experiment, runs + experiment.real_baselines(), name)
             text += f"; SHA-256 {wording.listed((one[:8] for one in hashes), 'or')}"
         facts[f"Scores on {wording.network(experiment, runs, name)} features"] = text
     rows = [latex.row(*map(latex.ragged, fact)) for fact in facts.items()]
@@ -224,7 +224,7 @@ def _describe_term(settings: Settings) -> str:
     if not OBJECTIVES[settings.objective].has_penalty:
         return _describe("objective", settings.objective)
     penalty = settings.penalty
-    defaults = Penalty(name=penalty.name).completed().options
+    defaults = Penalty(name=penalty.name).with_defaults().options
     # RS has three forms, so `normal` is named even at its default.
     options = (k for k, v in penalty.options.items() if v != defaults.get(k) or k == "normal")
     words = (_describe(key, penalty.options[key]) for key in options)

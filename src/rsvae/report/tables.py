@@ -13,7 +13,14 @@ import pandas as pd
 from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import COLUMNS, PRIOR, SAMPLERS, Scoring, metric_name, of_sampler
+from rsvae.config.registry import (
+    COLUMNS,
+    PRIOR,
+    SAMPLERS,
+    Scoring,
+    metric_name,
+    with_sampler_prefix,
+)
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.report import latex, results, settings_tables, wording
 from rsvae.report.latex import escape
@@ -80,7 +87,7 @@ def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
             cells = score_cells(experiment, dataset, models, _metrics(scoring), scores)
             for run in runs:
                 row = cells[run.model]
-                row["model"] = escape(experiment.label_beside_settings(run.model))
+                row["model"] = escape(experiment.label_without_grid(run.model))
                 for key, value in experiment.setting_values(run, keys).items():
                     row[f"setting {key}"] = escape(wording.setting(value))
             if REAL_IMAGES in cells:
@@ -106,7 +113,7 @@ def _metrics(scoring: Scoring) -> dict[str, str]:
     """Return the metric of scores.csv that each column shows for this scoring."""
     extractor, sampler = scoring
     metrics = {name: metric_name(extractor, name, sampler) for name in COLUMNS}
-    metrics["memorisation"] = of_sampler(sampler, "memorisation")
+    metrics["memorisation"] = with_sampler_prefix(sampler, "memorisation")
     return metrics | {name: name for name in ("test_error", "probe_accuracy")}
 
 

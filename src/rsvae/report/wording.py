@@ -36,14 +36,14 @@ def seeds(experiment: Experiment, runs: list[Run]) -> str:
 
 def setting(value: Any) -> str:
     """Format a setting's value for publication."""
-    return grids.spelt(results.without_folders(value))
+    return grids.format_value(value)
 
 
 def model_label(experiment: Experiment, model: str) -> str:
     """Return a model's label for publication. That of a grid's model has the grid's values."""
     label = experiment.model_label(model)
     for value in experiment.config.point(model).values.values():
-        label = label.replace(f"= {grids.spelt(value)}", f"= {setting(value)}")
+        label = label.replace(f"= {grids.format_value(value)}", f"= {setting(value)}")
     return label
 
 
@@ -68,7 +68,7 @@ def score_name(experiment: Experiment, runs: list[Run], extractor: str, score: s
 
 def metric_words(scores: pd.DataFrame, metric: str) -> str:
     """Describe a metric of these rows of scores.csv, as in "Recall (DINOv2 ViT-S/14)"."""
-    words, extractor = METRICS[metric].words, METRICS[metric].extractor
+    words, extractor = METRICS[metric].label, METRICS[metric].extractor
     names = listed(scores[scores.metric == metric].feature_network.unique(), "or")
     return words.replace(EXTRACTORS[extractor].label, names) if extractor and names else words
 

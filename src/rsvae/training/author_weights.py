@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from rsvae.config import author, records
+from rsvae.config import records, registry
 from rsvae.config.settings import Settings
 from rsvae.training.loop import Training
 from rsvae.training.resuming import provenance
@@ -23,7 +23,7 @@ def import_weights(
     settings: Settings, images: pixels.Pixels, test_images: pixels.Pixels, out: Path, file: Path
 ) -> None:
     # A pickle can run code, so only the two known files are opened.
-    if not any(author.download(source).matches(file) for source in author.FILES):
+    if not any(registry.author_download(source).matches(file) for source in registry.AUTHOR_FILES):
         raise InputError(f"{file} is not a file that the author published: delete it")
     arrays = pickle.loads(file.read_bytes())
     tensors = torch.from_numpy(images), torch.from_numpy(test_images)

@@ -22,9 +22,6 @@ def has_nvidia_driver() -> bool:
     return True
 
 
-visible_gpus = has_nvidia_driver
-
-
 def assigned_by_slurm() -> bool:
     """Return whether this process is in a Slurm job that was given a GPU."""
     return bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))

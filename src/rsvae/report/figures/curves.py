@@ -125,7 +125,7 @@ def probe(experiment: Experiment, runs: list[Run]) -> Figure:
         labels = [style.plain(wording.model_label(experiment, run.model)) for run in firsts]
         panel.set_yticks(range(len(firsts)), labels)
         panel.grid(axis="y", color="0.92")
-        panel.set(ylim=(len(firsts) - 0.5, -0.5), xlabel=METRICS["probe_accuracy"].words)
+        panel.set(ylim=(len(firsts) - 0.5, -0.5), xlabel=METRICS["probe_accuracy"].label)
         panel.set_title(style.plain(experiment.dataset_label(dataset)))
     return figure
 
@@ -139,7 +139,7 @@ def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
         if values and key not in values and is_in_a_grid:
             continue  # Its grid varies other settings, which have their own rows.
         others = {name: wording.setting(value) for name, value in values.items() if name != key}
-        label = grids.labelled(experiment.model_label(method), others)
+        label = grids.label_with_values(experiment.model_label(method), others)
         line = style.line_of(experiment, method, variant=[m for m, _ in curves].count(method))
         curve = curves.setdefault((method, label), Curve(label, [], [], line))
         curve.models.append(run.model)

@@ -76,7 +76,7 @@ class Evidence:
         self, experiment: Experiment, dataset: str, model: str, epochs: int = original.EPOCHS
     ) -> None:
         self.experiment = experiment
-        name = experiment.in_place_of(dataset)
+        name = experiment.dataset_shown_as(dataset)
         planned = experiment.runs(name, model) if name else []
         self.runs = results.finished(experiment, planned)
         self.deviations = _data_deviations(experiment, dataset, name if planned else None)

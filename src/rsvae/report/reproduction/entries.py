@@ -116,7 +116,7 @@ def _samples_of(*models: str) -> Entry:
 def _samples_on(dataset: str) -> Entry:
     return replace(
         SAMPLES,
-        runs=lambda experiment: _main_run(experiment, experiment.in_place_of(dataset)),
+        runs=lambda experiment: _main_run(experiment, experiment.dataset_shown_as(dataset)),
         requirement=f"the dataset {dataset}",
     )
 
@@ -127,7 +127,7 @@ def _traces_on(dataset: str) -> Entry:
         TRACES,
         caption=f"{original.DATASETS[dataset]}: reconstruction error, RS and {second} on the test "
         "images, by epoch. The band is the range of the seeds.",
-        runs=lambda experiment: _main_seeds(experiment, experiment.in_place_of(dataset)),
+        runs=lambda experiment: _main_seeds(experiment, experiment.dataset_shown_as(dataset)),
         requirement=f"the dataset {dataset} and a model with an encoder",
     )
 
@@ -211,7 +211,7 @@ def for_other_datasets(experiment: Experiment) -> dict[str, Entry]:
     """Return figures of samples and traces for the datasets that have none in the paper."""
     if not experiment.config.reproduction:
         return {}
-    mnist, *others = map(experiment.in_place_of, ("mnist", "fashion_mnist", "cifar10"))
+    mnist, *others = map(experiment.dataset_shown_as, ("mnist", "fashion_mnist", "cifar10"))
     found = {}
     for name in (dataset for dataset in experiment.reported.datasets if dataset not in others):
         found[f"samples_{name}.pdf"] = replace(SAMPLES, runs=partial(_main_run, dataset=name))
