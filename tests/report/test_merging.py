@@ -97,7 +97,7 @@ def test_runs_share_one_classifier_but_need_not_all_have_one(made_up, tmp_path, 
 
     def merge(folder, *models, weights):
         source = made_up(dict.fromkeys(models, 5), presets=[PRESET], folder=folder, weights=weights)
-        source.paths.score("classifier", source.floor("mnist")).unlink(missing_ok=True)
+        source.paths.score("classifier", source.real_baseline("mnist")).unlink(missing_ok=True)
         return merge_finished(source, target)
 
     merge_finished(made_up({"rs_lambda1": 5}, presets=[PRESET], weights="aa"), target)

@@ -1,5 +1,6 @@
 """The published tables and pages agree with the published runs."""
 
+import re
 import runpy
 
 import pytest
@@ -84,7 +85,7 @@ def test_the_readmes_sharp_fids_are_the_published_ones(published):
 
 
 def test_the_readmes_table_1_and_counts_are_the_published_ones(published):
-    _, *rows = markdown_table("README.md", "FID after 500 epochs")
+    _, *rows = markdown_table("README.md", "FID after 500 epochs: ours (the paper's)")
     for dataset, *cells in rows:
         ours = [cell.partition(" (")[0] for cell in cells]
         assert ours == [fid_text(published, dataset, model) for model in ("RS", "SW", "CW")]

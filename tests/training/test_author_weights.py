@@ -17,8 +17,10 @@ from rsvae.config import registry, schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths, Run
 from rsvae.data import load_images
-from rsvae.pipeline import status, steps
+from rsvae.pipeline import status, steps, versions
+from rsvae.pipeline.jobs import Jobs
 from rsvae.training.author_weights import DECODER, ENCODER, import_weights
+from rsvae.util import files
 from rsvae.util.downloads import find
 from rsvae.util.errors import InputError
 
@@ -41,16 +43,21 @@ def arrays(tmp_path, monkeypatch):
     return found
 
 
-def test_the_workflow_makes_a_run_that_computes_what_the_arrays_do(arrays, tmp_path):
+def test_the_workflow_makes_a_run_that_computes_what_the_arrays_do(arrays, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     texts = ["datasets=mnist", "models=rs_author", "features=classifier", f"data_dirs={tmp_path}"]
     experiment = Experiment(schema.load(texts=texts), Paths(tmp_path / "results"))
-    paths, images = experiment.paths, blobs(20, (1, 28, 28))
-    paths.summary("mnist").parent.mkdir(parents=True)
-    paths.summary("mnist").write_text('{"read": {"line": ""}, "shape": [1, 28, 28]}')
-    for role in ("images", "test_images"):
-        np.save(paths.data("mnist")[role], images)
-    for step in (*steps.download(experiment), *steps.train(experiment)):
-        step.run(paths)
+    paths, images, jobs = experiment.paths, blobs(20, (1, 28, 28)), Jobs(experiment)
+    (train,), data = jobs.train.values(), jobs.data["mnist"]
+    summary = {"read": {"line": ""}, "shape": [1, 28, 28], "data_sha256": "", "labels_sha256": ""}
+    files.write_json(data.files["summary"], summary)
+    for role in ("images", "test_images", "labels", "test_labels"):
+        np.save(data.files[role], images)
+    versions.finish(data, {})
+    for job in (train.inputs["file"].job, train):
+        inputs = {role: source.path for role, source in job.inputs.items()}
+        steps.run(job, inputs | job.files, job.settings)
+    versions.put_in_use(train, paths)
 
     values = pixels = images.reshape(20, -1) / 255
     for name in (*ENCODER, *DECODER):
@@ -61,7 +68,7 @@ def test_the_workflow_makes_a_run_that_computes_what_the_arrays_do(arrays, tmp_p
     np.testing.assert_allclose(rebuilt, expit(values), atol=1e-5)
     (error,) = pd.read_csv(paths.trace(run)).reconstruction
     assert error == pytest.approx(np.square(expit(values) - pixels).sum(1).mean(), rel=1e-5)
-    assert [step.name for step in status.states(experiment)] == [Run("mnist", "rs_author", 0)]
+    assert status.states(jobs) == {Run("mnist", "rs_author", 0): (500, "trained")}
 
 
 def test_another_pickle_is_never_opened(tmp_path, monkeypatch):

@@ -17,10 +17,9 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(sys, "path_importer_cache", {})
-    monkeypatch.delitem(sys.modules, "helper", raising=False)
     monkeypatch.setattr(snapshots, "active", None)
     monkeypatch.setenv(snapshots.VARIABLE, "")
-    Path("lib/helper.py").write_text("VALUE = 1")
+    Path("lib/tracked_module.py").write_text("VALUE = 1")
     Path("../beside.txt").write_text("1")
     Path("table.csv").write_text("1")
 
@@ -40,12 +39,12 @@ def call(body):
         ("numpy.loadtxt('table.csv')", {"table.csv"}),
         ("open('../beside.txt').close()", {"../beside.txt"}),
         ("open('log', 'w').close(); open('log').close()", set()),
-        ("sys.path.append('lib'); __import__('helper')", {"lib/helper.py"}),
-        ("exec(open('lib/helper.py').read())", {"lib/helper.py"}),
+        ("sys.path.append('lib'); __import__('tracked_module')", {"lib/tracked_module.py"}),
+        ("exec(open('lib/tracked_module.py').read())", {"lib/tracked_module.py"}),
         (
-            "s = util.spec_from_file_location('h', 'lib/helper.py'); "
+            "s = util.spec_from_file_location('h', 'lib/tracked_module.py'); "
             "s.loader.exec_module(util.module_from_spec(s))",
-            {"lib/helper.py"},
+            {"lib/tracked_module.py"},
         ),
     ],
 )
@@ -61,8 +60,8 @@ def test_a_module_that_a_job_imported_stays_as_it_was_for_later_jobs():
     started = snapshots.take(Path(".snapshots")) / "started"
     for value in (2, 3):
         with tracked():
-            assert load("mine.py:f")("helper") == 1
-        Path("lib/helper.py").write_text(f"VALUE = {value}")
+            assert load("mine.py:f")("tracked_module") == 1
+        Path("lib/tracked_module.py").write_text(f"VALUE = {value}")
     while Path("lib/late.py").stat().st_ctime_ns <= started.stat().st_ctime_ns:
         Path("lib/late.py").write_text("VALUE = 2")
     with tracked(), pytest.raises(InputError, match=r"lib/late\.py changed after"):

@@ -136,16 +136,16 @@ def _drop_other_training(source: Experiment, target: Experiment, run: Run) -> No
 
 def _matching_baselines(experiment: Experiment, run: Run) -> set[Path]:
     """Return the real-data baseline's scores that were computed in the same way as the run's."""
-    floor, score = experiment.real_baseline(run.dataset), experiment.paths.score
-    pairs = ((score(name, floor), score(name, run)) for name in experiment.features(run))
+    baseline, score = experiment.real_baseline(run.dataset), experiment.paths.score
+    pairs = ((score(name, baseline), score(name, run)) for name in experiment.features(run))
     return {real for real, own in pairs if real.exists() and _same_scoring(real, own)}
 
 
 def _drop_baseline_of_another_classifier(source: Experiment, target: Experiment, run: Run) -> None:
-    floor = target.paths.score("classifier", target.real_baseline(run.dataset))
+    baseline = target.paths.score("classifier", target.real_baseline(run.dataset))
     own = source.paths.score("classifier", run)
-    if files.read_json(own) and floor.exists() and not _same_scoring(floor, own):
-        floor.unlink()
+    if files.read_json(own) and baseline.exists() and not _same_scoring(baseline, own):
+        baseline.unlink()
 
 
 def _same_scoring(first: Path, second: Path) -> bool:

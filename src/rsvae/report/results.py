@@ -42,13 +42,13 @@ def finished(experiment: Experiment, runs: list[Run]) -> list[Run]:
 
 
 def trace(experiment: Experiment, run: Run) -> pd.DataFrame:
-    return pd.read_csv(
-        experiment.paths.trace(run), index_col="epoch", float_precision="round_trip"
-    ).astype(float)
+    # pandas 2 would change the last digit of some floats, if it parsed them itself.
+    values = pd.read_csv(experiment.paths.trace(run), dtype=str).astype(float)
+    return values.astype({"epoch": int}).set_index("epoch")
 
 
 def study(experiment: Experiment, name: str) -> pd.DataFrame:
-    return pd.read_csv(experiment.paths.study(name), float_precision="round_trip")
+    return pd.read_csv(experiment.paths.study(name))
 
 
 def claims(experiment: Experiment) -> pd.DataFrame:
