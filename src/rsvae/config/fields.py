@@ -123,5 +123,5 @@ Colour = Annotated[str | None, BeforeValidator(_hex_colour)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `--config seeds=1` means a list of one.
-AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | int | dict) else value)
 OneOrMore = Annotated[list[T], Field(min_length=1), AS_LIST, AfterValidator(_distinct)]

@@ -83,10 +83,14 @@ def format_value(value: Any) -> str:
     """Format a setting's value for names and labels. A user's function loses its file's path."""
     if isinstance(value, bool):
         return str(value).lower()
+    if value is None or value == []:
+        return "none"
     if isinstance(value, float):
         return f"{value:.12g}"
     if isinstance(value, list):
         return " ".join(map(format_value, value))
+    if isinstance(value, dict) and "name" in value:  # An augmentation with its options.
+        return format_value([value["name"], *(v for key, v in value.items() if key != "name")])
     function = USER_FUNCTION.fullmatch(str(value))
     return function["name"] if function else str(without_folders(value))
 

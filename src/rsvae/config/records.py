@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rsvae.config.paths import RECORD
-from rsvae.config.settings import Penalty, Settings
+from rsvae.config.settings import Penalty, Recipe, Settings
 from rsvae.util import files
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import Fingerprint, flat
@@ -39,9 +39,22 @@ def training_code(settings: Settings, shape: Shape | None) -> list[str]:
     return [TRAINING_MODULES[settings.weights], "rsvae.util.runtime", *settings.code(shape)]
 
 
-def fingerprint(settings: Record, data_sha256: str | None, code: dict[str, str]) -> Fingerprint:
-    return Fingerprint(flat(settings), {"images": data_sha256}, code)
+def fingerprint(settings: Record, hashes: Any, code: dict[str, str]) -> Fingerprint:
+    """Return what a run is made from.
+
+    Args:
+        settings: The run's settings, from `model_dump`.
+        hashes: The dataset's `data_sha256` and `labels_sha256`, as far as they are known. The
+            labels count only if the run uses them.
+        code: The hashes of its training code, from `hash_code`.
+    """
+    hashes = hashes if isinstance(hashes, dict) else {"data_sha256": hashes}
+    inputs = {"images": hashes.get("data_sha256")}
+    deciding = {key: settings[key] for key in ("conditional", "objective") if key in settings}
+    if Recipe(**deciding).uses_labels:
+        inputs["labels"] = hashes.get("labels_sha256")
+    return Fingerprint(flat(settings), inputs, code)
 
 
 def recorded_fingerprint(record: Record) -> Fingerprint:
-    return fingerprint(record["settings"], record["data_sha256"], record["code"])
+    return fingerprint(record["settings"], record, record["code"])

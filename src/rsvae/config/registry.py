@@ -103,7 +103,33 @@ COSTS = {
 }
 
 # Functions of the image shape and the latent dimension that return an encoder trunk and a decoder.
-NETWORKS = {"dense": "rsvae.models.dense:dense", "conv": "rsvae.models.conv:conv"}
+NETWORKS = {
+    "dense": "rsvae.models.dense:dense",
+    "conv": "rsvae.models.conv:conv",
+    "resnet": "rsvae.models.resnet:resnet",
+}
+# The longest side, in pixels, that `dense` and `conv` take.
+MAX_PAPER_SIDE = 128
+
+
+class ResnetOptions(Strict):
+    width: int = Field(64, ge=1, le=512)
+
+
+# Functions of a batch of training images and the options, which return the changed batch.
+AUGMENTATIONS = {
+    "flip": "rsvae.training.augmentations:flip",
+    "shift": "rsvae.training.augmentations:shift",
+}
+
+
+class ShiftOptions(Strict):
+    pixels: PositiveInt = 2
+
+
+# The options of each built-in function that has any.
+OPTIONS = {name: entry.options for name, entry in PENALTIES.items()}
+OPTIONS |= {"resnet": ResnetOptions, "shift": ShiftOptions}
 
 # Gabriel Turinici published two trained networks with the paper's code, under the GPL.
 AUTHOR_SETTINGS = {"network": "dense", "latent_dim": 8, "penalty": {"normal": "paper"}}

@@ -42,7 +42,8 @@ from rsvae.config.registry import (
     PRIOR,
     SAMPLERS,
 )
-from rsvae.config.settings import Recipe, Settings
+from rsvae.config.settings import Augmentation, Optimizer, Penalty, Recipe, Settings
+from rsvae.util import loading
 from rsvae.util.errors import InputError, one_line
 from rsvae.util.snapshots import PACKAGE
 
@@ -53,13 +54,13 @@ SHIPPED = TEMPLATE / "config.yaml"
 REAL_IMAGES = "real_images"
 RESERVED_NAME = f"experiment: {REFERENCE} is reserved for the published results: use another name"
 
-Side = Annotated[int, Field(ge=16, le=128)]
+Side = Annotated[int, Field(ge=16, le=512)]
 Features = Annotated[str, one_of(EXTRACTORS), Field(json_schema_extra={"enum": [*EXTRACTORS]})]
 Sampler = Annotated[
     str, one_of([PRIOR, *SAMPLERS]), Field(json_schema_extra={"enum": [PRIOR, *SAMPLERS]})
 ]
 Samples = Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "for each run's features")]
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["float32", "tf32", "float16", "bfloat16"]
 
 
 class Entry(Recipe):
@@ -70,6 +71,8 @@ class Entry(Recipe):
     seeds: OneOrMore[Seed] | None = None
     features: OneOrMore[Features] | None = None
     samplers: OneOrMore[Sampler] | None = None
+    score_epochs: Annotated[list[PositiveInt], AS_LIST] | None = None
+    """Earlier epochs at which the same training is also scored."""
 
 
 class DataSettings(Strict):
@@ -202,7 +205,15 @@ class Config(Strict):
             raise ValueError("weights: set it in a model's entry")
         for model in self.models:
             for dataset in self.datasets:
-                self.settings(dataset, model)
+                settings, data = self.settings(dataset, model), self.dataset_settings[dataset]
+                if self.seeds_of(dataset, model):
+                    try:
+                        settings.check_holdout(data.holdout)
+                        if size := data.size:
+                            sides = (size, size) if isinstance(size, int) else size
+                            settings.network_code((3, *sides))
+                    except InputError as error:
+                        raise ValueError(f"{model} on {dataset}: {error}") from None
         return self
 
     @model_validator(mode="after")
@@ -303,6 +314,14 @@ class Config(Strict):
     def samplers_of(self, dataset: str, model: str) -> list[str]:
         return [*dict.fromkeys([PRIOR, *self._list_setting(dataset, model, "samplers")])]
 
+    def score_epochs_of(self, dataset: str, model: str) -> list[int]:
+        """Return the epochs before the last at which the model's runs are also scored, in order."""
+        given = [
+            e.score_epochs for e in self._entries(dataset, model) if e.score_epochs is not None
+        ]
+        last = self.settings(dataset, model).epochs
+        return sorted({epoch for epoch in given[-1] if epoch < last}) if given else []
+
     def samples_of(self, dataset: str, *through: str) -> int:
         """Return the number of samples, limited by `fewer_samples` for each name in `through`."""
         count = self.dataset_settings[dataset].samples or self.samples
@@ -365,11 +384,12 @@ def json_schema() -> dict[str, Any]:
     whole = Config.model_json_schema()
     for part in (whole, *filter(lambda one: "properties" in one, whole["$defs"].values())):
         part.pop("required", None)
-        if "objective" in part["properties"]:
-            part["properties"]["objective"]["enum"] = [*OBJECTIVES]
+        if augment := part["properties"].get("augment"):
+            augment["items"] = {"anyOf": [augment["items"], {"type": "string"}]}
         for key in part["properties"].keys() & yaml_files.PARTS:
             field = part["properties"][key]
             field["anyOf"] = [{"$ref": field.pop("$ref")}, {"type": "string"}]
+    whole["$defs"]["ObjectivePart"]["properties"]["name"]["examples"] = [*OBJECTIVES]
     penalty = whole["$defs"]["Penalty"]["properties"]
     penalty["name"]["examples"] = [*PENALTIES]
     for entry in PENALTIES.values():
@@ -378,7 +398,9 @@ def json_schema() -> dict[str, Any]:
 
 
 def check_user_functions(settings: Settings) -> None:
-    """Raise an InputError unless each of the user's functions exists and accepts its options."""
+    """Raise an InputError unless the user's functions and the optimizer accept their options."""
     for part in settings.user_functions:
-        arguments = 1 if part is settings.penalty else 2
+        arguments = 1 if isinstance(part, Penalty | Augmentation) else 2
         user_functions.check(part.name, arguments, part.options)
+    if settings.optimizer != Optimizer():  # Only such a config pays for importing torch.
+        loading.load("rsvae.training.optimizers:check")(settings)

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -15,18 +16,22 @@ from pydantic import (
     model_validator,
 )
 
-from rsvae.config.fields import Fraction, Seed, Strict, at_most, one_of
+from rsvae.config.fields import AS_LIST, Fraction, Seed, Strict, at_most, one_of
 from rsvae.config.registry import (
+    AUGMENTATIONS,
     COSTS,
     IMAGE_PENALTIES,
+    MAX_PAPER_SIDE,
     NETWORKS,
     OBJECTIVES,
+    OPTIONS,
     PENALTIES,
     ObjectiveEntry,
     PenaltyEntry,
 )
 from rsvae.config.user_functions import unknown_options
 from rsvae.config.yaml_files import with_numbers
+from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import flat
 from rsvae.util.loading import USER_FUNCTION
 from rsvae.util.sizes import Shape, is_like_mnist
@@ -57,9 +62,12 @@ class Part(Strict):
 
     def with_defaults(self) -> Self:
         """Check a built-in function's options, and return the part with their defaults added."""
-        if self.options and not self.is_user_function:
-            raise ValueError(unknown_options(self.name, self.options, []))
-        return self
+        if self.is_user_function:
+            return self
+        accepted = OPTIONS.get(self.name, Strict)
+        if unknown := self.options.keys() - accepted.model_fields.keys():
+            raise ValueError(unknown_options(self.name, unknown, accepted.model_fields))
+        return type(self)(name=self.name, **accepted(**self.options).model_dump())
 
 
 class PlainPart(Part):
@@ -82,6 +90,45 @@ class Cost(PlainPart):
     name: Annotated[str, one_of(COSTS, or_function=True)] = "squared"
 
 
+class ObjectivePart(PlainPart):
+    """The training loss: a built-in one, or FILE.py:CLASS. The other keys are its options."""
+
+    name: Annotated[str, one_of(OBJECTIVES, or_function=True)] = "transport"
+
+    @property
+    def entry(self) -> ObjectiveEntry:
+        """The registry's entry. A user's class may use any encoder, and the penalty."""
+        encoders = ("deterministic", "gaussian", "implicit", "none")
+        return OBJECTIVES.get(self.name, ObjectiveEntry(self.name, encoders, has_penalty=True))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == other if isinstance(other, str) else super().__eq__(other)
+
+
+class Augmentation(PlainPart):
+    """A random change to each training image. The other keys are its options."""
+
+    name: Annotated[str, one_of(AUGMENTATIONS, or_function=True)]
+
+    @property
+    def code(self) -> str:
+        return AUGMENTATIONS.get(self.name, self.name)
+
+
+class Optimizer(PlainPart):
+    """A class of torch.optim. The other keys are its arguments."""
+
+    name: str = "Adam"
+
+    @property
+    def is_adam(self) -> bool:
+        """Whether it is Adam or AdamW, which are fused and can run in a CUDA graph."""
+        return self.name in ("Adam", "AdamW")
+
+
 class Penalty(Part):
     """The distance between the latents and N(0, I). The other keys are its options."""
 
@@ -91,35 +138,36 @@ class Penalty(Part):
     def entry(self) -> PenaltyEntry:
         return PENALTIES.get(self.name, PenaltyEntry(self.name))
 
-    def with_defaults(self) -> "Penalty":
-        if self.is_user_function:
-            return self
-        accepted = self.entry.options.model_fields
-        if unknown := self.options.keys() - accepted.keys():
-            raise ValueError(unknown_options(self.name, unknown, accepted))
-        return Penalty(name=self.name, **self.entry.options(**self.options).model_dump())
-
 
 class Architecture(Strict):
     """The settings that, with the image shape, rebuild a model from its weights."""
 
     network: Network = Network()
-    """`auto` is `dense` for grey images of up to 32 × 32 pixels, and `conv` for the others."""
+    """`auto` is `dense` for grey images of up to 32 × 32 pixels, `resnet` if a side is above 128
+    pixels, and `conv` for the others."""
     latent_dim: LatentDim | None = None
     """By default 8 for grey images of up to 32 × 32 pixels, and 64 for the others."""
     encoder: Literal["deterministic", "gaussian", "implicit", "none"] = "deterministic"
+    conditional: bool = False
+    """Whether the encoder and the decoder also get each image's label."""
 
     def network_code(self, shape: Shape) -> str:
         """Return the import path of the network for images of shape (channels, height, width)."""
-        if self.network.name == "auto":
-            return NETWORKS["dense" if is_like_mnist(shape) else "conv"]
-        return NETWORKS.get(self.network.name, self.network.name)
+        name, is_large = self.network.name, max(shape[1:]) > MAX_PAPER_SIDE
+        if name == "auto":
+            name = "resnet" if is_large else "dense" if is_like_mnist(shape) else "conv"
+        if is_large and name in ("dense", "conv"):
+            raise InputError(
+                f"the images are {shape[2]}×{shape[1]}, and `network: {name}` takes sides of up to "
+                f"{MAX_PAPER_SIDE} pixels: set `network: resnet`, or a smaller `size` (--size)"
+            )
+        return NETWORKS.get(name, name)
 
 
 class Recipe(Architecture):
     """The settings that a dataset or a model can set. The defaults are Turinici's protocol."""
 
-    objective: Annotated[str, one_of(OBJECTIVES)] = "transport"
+    objective: ObjectivePart = ObjectivePart()
     cost: Cost = Cost()
     """The reconstruction loss of an image. `bernoulli` and `gaussian` are −log likelihoods."""
     cost_weight: NonNegativeFloat = 1.0
@@ -128,6 +176,8 @@ class Recipe(Architecture):
     penalty: Penalty = Field(Penalty(), validate_default=True)
     weight: NonNegativeFloat = 100.0
     """λ: the weight of the latent term or, for `wgan`, of the gradient penalty."""
+    label_weight: NonNegativeFloat = 100.0
+    """With `conditional`, the weight of the term that keeps the label out of the latents."""
     image_penalty: Annotated[str, one_of(["none", *IMAGE_PENALTIES])] = "none"
     """A third loss term, which compares images decoded from N(0, I) with real ones."""
     image_weight: PositiveFloat = 30.0
@@ -139,20 +189,38 @@ class Recipe(Architecture):
     """`spectral` applies spectral normalisation to each layer of the image critic."""
     patch_weight: NonNegativeFloat = 0.0
     """The weight of the `patches` penalty when it is added to `image_penalty: critic`."""
+    augment: Annotated[
+        list[Annotated[Augmentation, AfterValidator(Augmentation.with_defaults)]], AS_LIST
+    ] = Field(default_factory=list)
+    """The changes to each batch of training images, in order: flip, shift or FILE.py:FUNCTION."""
     batch_size: int = Field(469, ge=2)
+    optimizer: Optimizer = Optimizer()
     learning_rate: PositiveFloat = 1e-3
     beta1: Fraction = 0.9
     beta2: Fraction = 0.999
     schedule: Literal["constant", "cosine"] = "constant"
+    warmup_epochs: NonNegativeFloat = 0.0
+    """The learning rate rises linearly, step by step, over this many epochs."""
+    clip_norm: NonNegativeFloat = 0.0
+    """If above 0, a gradient with a larger norm is scaled down to this norm."""
     average: Fraction = 0.0
     """If above 0, the run saves a moving average (EMA) of the weights with this decay per step."""
     critic_learning_rate: PositiveFloat = 5e-4
     critic_steps: PositiveInt = 1
     """The number of critic updates for each update of the model."""
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["float32", "tf32", "bfloat16"] = "float32"
+    compile: bool = False
+    """Whether the encoder and the decoder are trained through torch.compile."""
     epochs: PositiveInt = 500
+    select: Literal["reconstruction", "rs", "rs_paper", "sw", "cw"] | None = None
+    """Save the epoch with the lowest value of this metric on the held-out images, not the last."""
     weights: Literal["trained", "author"] = "trained"
     """`author` loads the weights that the paper's author published, instead of training."""
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether training reads the labels, so that a change to them trains the run again."""
+        return self.conditional or self.objective.is_user_function
 
 
 class Settings(Recipe):
@@ -160,37 +228,46 @@ class Settings(Recipe):
 
     seed: Seed = 0
 
-    @field_validator("penalty", "cost", "network")
+    @field_validator("penalty", "cost", "network", "objective")
     @classmethod
     def _complete(cls, part: Part) -> Part:
         return part.with_defaults()
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        objective = OBJECTIVES[self.objective]
+        name, objective = self.objective.name, self.objective.entry
         if self.encoder not in objective.encoders:
             encoders = " or ".join(objective.encoders)
-            raise ValueError(
-                f"objective {self.objective} needs encoder: {encoders}, got {self.encoder}"
-            )
+            raise ValueError(f"objective {name} needs encoder: {encoders}, got {self.encoder}")
         if not objective.has_penalty and self.penalty != Penalty().with_defaults():
-            raise ValueError(
-                f"objective {self.objective} uses no penalty: remove {self.penalty.name}"
-            )
+            raise ValueError(f"objective {name} uses no penalty: remove {self.penalty.name}")
+        if self.penalty.entry.has_critic and name != "transport":
+            raise ValueError(f"penalty {self.penalty.name} needs objective: transport, got {name}")
         if objective.has_penalty and not (self.weight or self.cost_weight):
             raise ValueError("weight and cost_weight are both 0: set one of them above 0")
-        if self.image_penalty != "none" and (
-            self.objective != "transport" or self.penalty.entry.has_critic
-        ):
+        if self.image_penalty != "none" and (name != "transport" or self.penalty.entry.has_critic):
             raise ValueError(
                 "image_penalty needs objective: transport and a penalty with no critic, "
-                f"got {self.objective} and {self.penalty.name}"
+                f"got {name} and {self.penalty.name}"
             )
         if self.patch_weight and self.image_penalty != "critic":
             raise ValueError(f"patch_weight needs image_penalty: critic, got {self.image_penalty}")
-        if self.critic_steps > 1 and not self.has_critic:
+        if self.critic_steps > 1 and not (self.has_critic or self.objective.is_user_function):
             raise ValueError(f"critic_steps must be 1 without a critic, got {self.critic_steps}")
+        if self.select and self.encoder == "none":
+            raise ValueError(f"select: {self.select} needs an encoder, and {name} has none")
+        for option, setting in (("lr", "learning_rate"), ("betas", "beta1 and beta2")):
+            if option in self.optimizer.options:
+                raise ValueError(f"optimizer.{option}: set {setting} instead")
         return self
+
+    def check_holdout(self, holdout: int) -> None:
+        """Raise an InputError if `select` would look at test images, as it does without holdout."""
+        if self.select and not holdout:
+            raise InputError(
+                f"select: {self.select} must not look at the test images: give the dataset "
+                "a `holdout`, which is the number of training images to set aside for it"
+            )
 
     @property
     def has_critic(self) -> bool:
@@ -205,7 +282,7 @@ class Settings(Recipe):
         """The registry entry of the objective's class, which some penalties replace."""
         if self.penalty.entry.has_critic:
             return self.penalty.entry
-        return IMAGE_PENALTIES.get(self.image_penalty) or OBJECTIVES[self.objective]
+        return IMAGE_PENALTIES.get(self.image_penalty) or self.objective.entry
 
     @property
     def cost_code(self) -> str:
@@ -218,14 +295,14 @@ class Settings(Recipe):
             shape: The images' (channels, height, width), from which `network: auto` picks a
                 network. Without it, that network is left out.
         """
-        parts = [self.objective_code]
+        parts = [self.objective_code, *(part.code for part in self.augment)]
         if shape is not None:
             parts.append(self.network_code(shape))
         elif self.network.name != "auto":
             parts.append(NETWORKS.get(self.network.name, self.network.name))
         if self.encoder != "none":
             parts.append(self.cost_code)
-        if OBJECTIVES[self.objective].has_penalty:
+        if self.objective.entry.has_penalty:
             parts.append(self.penalty.entry.code)
         return parts
 
@@ -236,17 +313,25 @@ class Settings(Recipe):
 
     @property
     def user_functions(self) -> list[Part]:
-        return [part for part in (self.network, self.cost, self.penalty) if part.is_user_function]
+        """The parts that are functions or classes in the user's own files."""
+        parts = (self.network, self.cost, self.penalty, self.objective, *self.augment)
+        return [part for part in parts if part.is_user_function]
 
     def in_effect(self) -> dict[str, Any]:
         """Return the settings that affect this run, by dotted name and without the seed."""
-        objective, ignored = OBJECTIVES[self.objective], {"seed"}
+        objective, ignored = self.objective.entry, {"seed"}
+        # Whether a user's objective has a critic is only known once it runs.
+        critic_keys = {"critic_learning_rate", "critic_steps"}
+        sets_critic = self.objective.is_user_function and self.model_dump(
+            include=critic_keys, exclude_defaults=True
+        )
         for keys, is_used in (
             (["penalty"], objective.has_penalty),
             (["weight"], objective.has_weight),
             (["cost", "cost_weight"], self.encoder != "none"),
             (["decoder_variance"], self.cost.name == "gaussian"),
-            (["critic_learning_rate", "critic_steps"], self.has_critic),
+            (critic_keys, self.has_critic or sets_critic),
+            (["label_weight"], self.conditional and objective.has_penalty),
             (["image_penalty", "image_weight", "image_ramp"], self.image_penalty != "none"),
             (["weights"], self.weights != "trained"),
             (["critic_width", "critic_norm", "patch_weight"], self.image_penalty == "critic"),

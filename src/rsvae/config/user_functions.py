@@ -13,7 +13,7 @@ def check(reference: str, arguments: int, options: Collection[str] = ()) -> None
     """Raise an InputError unless the function exists and accepts the options.
 
     Args:
-        reference: The function, as FILE.py:NAME.
+        reference: The function or class, as FILE.py:NAME.
         arguments: How many positional arguments rsvae passes before the options.
         options: The names of the keyword arguments that the config sets.
     """
@@ -26,17 +26,25 @@ def check(reference: str, arguments: int, options: Collection[str] = ()) -> None
         raise InputError(f"cannot read {file}: {error}") from None
     if name not in symbols.get_identifiers():
         raise InputError(f"{file} defines no function {name}")
-    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    function = {node.name: node for node in functions}.get(name)
-    # The signature of an imported, assigned or decorated function is unknown until the file runs.
-    if function and not function.decorator_list:
-        _check_options(reference, function.args, arguments, options)
+    # The signature of an imported, inherited or decorated function is unknown until the file runs.
+    definition = _definition(ast.parse(source), name)
+    if isinstance(definition, ast.ClassDef):
+        definition, arguments = _definition(definition, "__init__"), arguments + 1
+    if isinstance(definition, ast.FunctionDef):
+        _check_options(reference, definition.args, arguments, options)
 
 
 def unknown_options(name: str, unknown: Collection[str], accepted: Collection[str]) -> str:
     """Return the message for `unknown` options that were given to the function `name`."""
     remedy = f"its options are {', '.join(accepted)}" if accepted else "it takes no options"
     return f"{name} has no option {', '.join(sorted(unknown))}: {remedy}"
+
+
+def _definition(parent: ast.Module | ast.ClassDef, name: str) -> ast.stmt | None:
+    """Return the last function or class with that name, unless it is decorated."""
+    nodes = [node for node in parent.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    found = {node.name: node for node in nodes}.get(name)
+    return found if found and not found.decorator_list else None
 
 
 def _check_options(

@@ -22,7 +22,7 @@ IMPLICIT_TAGS = {
     "merge": r"<<",
 }
 # The settings whose value is a function's name, with or without options.
-PARTS = ("penalty", "cost", "network")
+PARTS = ("penalty", "cost", "network", "objective", "optimizer")
 
 
 class Numeral(str):

@@ -1,11 +1,13 @@
 """Rejects networks and inputs that would silently give poor results. Computes no result."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rsvae.util.errors import InputError
+from rsvae.util.errors import InputError, first_line
 from rsvae.util.limits import require_memory
 from rsvae.util.sizes import Shape
 
@@ -15,13 +17,26 @@ BOUNDED = ("Sigmoid", "Tanh", "Hardsigmoid", "Hardtanh", "Clamp")
 PIXEL_TOLERANCE = 1e-3
 
 
-def check_outputs(name: str, features: Tensor, decoded: Tensor, shape: Shape) -> None:
-    """Raises unless the trunk's `features` are vectors and the `decoded` images have `shape`."""
+@torch.no_grad()
+def check_outputs(
+    name: str, trunk: nn.Module, decoder: nn.Module, shape: Shape, inputs: int
+) -> int:
+    """Returns the width of the trunk's output, after checking the shapes of both networks."""
+    features: Tensor = trunk(torch.zeros(2, *shape))
+    try:
+        decoded = decoder(torch.zeros(2, inputs))
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"{name}: the decoder must take one tensor of shape (n, {inputs}). Build it from the "
+            "argument latent_dim, which in a conditional model includes the label's embedding. "
+            f"It raised: {first_line(error)}"
+        ) from error
     if features.ndim != 2 or decoded.shape[1:] != shape:
         raise InputError(
             f"{name}: the trunk must return a vector and the decoder an image of shape {shape}, "
             f"got {tuple(features.shape[1:])} and {tuple(decoded.shape[1:])}"
         )
+    return features.shape[1]
 
 
 def check_logits(name: str, decoder: nn.Module, latent_dim: int) -> None:
@@ -53,6 +68,25 @@ def check_images(images: Tensor, shape: Shape) -> None:
             f"the images are {images.dtype} from {low:g} to {high:g}, but the range must be "
             "[0, 1] for floats and [0, 255] for integers"
         )
+
+
+def checked_labels(labels: Any, count: int, classes: int) -> Tensor | None:
+    """Returns `count` class numbers, from one or `count` labels. Without classes, returns None."""
+    if not classes:
+        if labels is not None:
+            raise InputError("this model takes no labels: train one with `conditional: true`")
+        return None
+    if labels is None:
+        raise InputError(f"this model is conditional: pass labels from 0 to {classes - 1}")
+    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
+    if values.dtype.kind not in "iu" or values.shape not in ((), (count,)):
+        raise InputError(
+            f"expected one class number or {count:,} of them as labels, "
+            f"got {values.dtype} of shape {values.shape}"
+        )
+    if (unknown := values[(values < 0) | (values >= classes)]).size:
+        raise InputError(f"the model has classes 0 to {classes - 1}, got the label {unknown[0]}")
+    return torch.from_numpy(values.astype(np.int64)).expand(count)
 
 
 def check_sample_fits(count: int, shape: Shape) -> None:

@@ -3,47 +3,58 @@
 import torch
 from torch import Tensor, nn
 
+from rsvae.models.conditional import call
+
 # The size of the implicit encoder's noise input.
 NOISE_DIM = 32
 
 
 class Encoder(nn.Module):
-    """The deterministic encoder z = e(x). Its stochastic subclasses use zero for missing noise."""
+    """The deterministic encoder z = e(x). Its stochastic subclasses use zero for missing noise.
+
+    Only the encoder of a conditional model takes `labels`.
+    """
 
     def __init__(self, trunk: nn.Module, head: nn.Module, noise_dim: int = 0) -> None:
         super().__init__()
         self.trunk, self.head, self.noise_dim = trunk, head, noise_dim
 
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        latents: Tensor = self.head(self.trunk(images))
+    def forward(
+        self, images: Tensor, noise: Tensor | None = None, labels: Tensor | None = None
+    ) -> Tensor:
+        latents: Tensor = self.head(call(self.trunk, images, labels))
         return latents
 
-    def draw(self, images: Tensor) -> Tensor:
+    def draw(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
         """Samples one latent for each image from Q(Z | X)."""
         noise = torch.randn(len(images), self.noise_dim, device=images.device)
-        latents: Tensor = self(images, noise)
+        latents: Tensor = self(images, noise, labels)
         return latents
 
 
 class GaussianEncoder(Encoder):
     """The VAE's encoder z = mean(x) + std(x) ε."""
 
-    def moments(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def moments(self, images: Tensor, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Returns the mean and the log-variance, each of shape (n, latent_dim)."""
-        mean, log_variance = self.head(self.trunk(images)).float().chunk(2, dim=1)
+        mean, log_variance = self.head(call(self.trunk, images, labels)).float().chunk(2, dim=1)
         return mean, log_variance
 
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
-        mean, log_variance = self.moments(images)
+    def forward(
+        self, images: Tensor, noise: Tensor | None = None, labels: Tensor | None = None
+    ) -> Tensor:
+        mean, log_variance = self.moments(images, labels)
         return mean if noise is None else mean + (log_variance / 2).exp() * noise
 
 
 class ImplicitEncoder(Encoder):
     """The encoder z = e(x, ε), whose head takes the noise as a second input."""
 
-    def forward(self, images: Tensor, noise: Tensor | None = None) -> Tensor:
+    def forward(
+        self, images: Tensor, noise: Tensor | None = None, labels: Tensor | None = None
+    ) -> Tensor:
         noise = images.new_zeros(len(images), self.noise_dim) if noise is None else noise
-        latents: Tensor = self.head(torch.cat([self.trunk(images), noise], dim=1))
+        latents: Tensor = self.head(torch.cat([call(self.trunk, images, labels), noise], dim=1))
         return latents
 
 

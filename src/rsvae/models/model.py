@@ -1,6 +1,8 @@
 """`Model`: a decoder from N(0, I) to images and, except for GANs, an encoder."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rsvae.accel.layers import set_layout, use_fast_linear
+from rsvae.config.registry import NETWORKS
 from rsvae.config.settings import Architecture
-from rsvae.models import checks
+from rsvae.models import checks, conditional
 from rsvae.models.encoders import Encoder, new_encoder
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
@@ -18,6 +21,7 @@ from rsvae.util.sizes import Shape, check_sides, is_like_mnist
 
 # Sets the batch size outside training.
 PIXELS_PER_BATCH = 2**19
+Labels = int | Sequence[int] | Tensor | NDArray[Any]
 
 
 class Model(nn.Module):
@@ -25,13 +29,25 @@ class Model(nn.Module):
 
     `encode`, `decode`, `reconstruct` and `sample` work in batches, keep no gradient, and return
     floats on the model's device. For gradients, call `encoder` and `decoder`, which returns logits.
+
+    A conditional model has `classes` classes, and `class_shares` holds the share of each in its
+    training images. Its methods take `labels`: one class number for all images, or one for each.
+    For any other model, `classes` is 0.
     """
 
-    def __init__(self, architecture: Architecture, shape: Shape) -> None:
+    class_shares: Tensor
+
+    def __init__(
+        self, architecture: Architecture, shape: Shape, class_shares: Tensor | None = None
+    ) -> None:
         super().__init__()
         check_sides(*shape[1:])
         self.architecture, self.shape = architecture, shape
         self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
+        self.classes = 0 if class_shares is None else len(class_shares)
+        if architecture.conditional != bool(self.classes):
+            raise ValueError("class_shares must be given exactly if the model is conditional")
+        self.register_buffer("class_shares", class_shares)
         trunk, features, self.decoder = self.new_networks()
         self.encoder: Encoder | None = None
         if architecture.encoder != "none":
@@ -44,17 +60,19 @@ class Model(nn.Module):
     def new_networks(self) -> tuple[nn.Module, int, nn.Module]:
         """Returns an untrained encoder trunk, the width of its output, and a decoder."""
         network, name = self.architecture.network, self.architecture.network_code(self.shape)
-        trunk, decoder = load(name)(self.shape, self.latent_dim, **network.options)
-        with torch.no_grad():
-            features = trunk.eval()(torch.zeros(2, *self.shape))
-            decoded = decoder.eval()(torch.zeros(2, self.latent_dim))
-        checks.check_outputs(name, features, decoded, self.shape)
+        inputs = self.latent_dim + (conditional.EMBEDDING_DIM if self.classes else 0)
+        trunk, decoder = load(name)(self.shape, inputs, **network.options)
+        features = checks.check_outputs(name, trunk.eval(), decoder.eval(), self.shape, inputs)
         if network.is_user_function:
-            checks.check_logits(name, decoder, self.latent_dim)
-        else:
+            checks.check_logits(name, decoder, inputs)
+        elif name != NETWORKS["resnet"]:
             _glorot_init(trunk)
             _glorot_init(decoder)
-        return trunk.train(), features.shape[1], decoder.train()
+        if self.classes:
+            outputs = max(256, 2 * self.latent_dim)
+            trunk = conditional.ConditionalTrunk(trunk, features, outputs, self.classes)
+            features, decoder = outputs, conditional.ConditionalDecoder(decoder, self.classes)
+        return trunk.train(), features, decoder.train()
 
     @property
     def device(self) -> torch.device:
@@ -67,45 +85,72 @@ class Model(nn.Module):
         return PIXELS_PER_BATCH // (self.shape[1] * self.shape[2])
 
     def encode(
-        self, images: Tensor | NDArray[Any], *, generator: torch.Generator | None = None
+        self,
+        images: Tensor | NDArray[Any],
+        *,
+        labels: Labels | None = None,
+        generator: torch.Generator | None = None,
     ) -> Tensor:
         """Returns the images' latents, of shape (n, latent_dim).
 
         Args:
             images: Shape (n, channels, height, width). Integers in [0, 255] or floats in [0, 1].
+            labels: The images' classes, which a conditional model requires.
             generator: If given, a stochastic encoder samples from Q(Z | X). Otherwise its
                 noise is zero.
         """
-        encoder, images = self.encoder, _as_tensor(images)
+        encoder, images = self.encoder, as_tensor(images)
         if encoder is None:
             raise InputError("this model is a GAN, which has no encoder")
         checks.check_images(images, self.shape)
         if not images.is_floating_point() and images.dtype != torch.bool:
             images = images.to(torch.uint8)
 
-        def encode(batch: Tensor) -> Tensor:
+        def encode(batch: Tensor, labels: Tensor | None) -> Tensor:
             noise = self._normal(len(batch), encoder.noise_dim, generator) if generator else None
-            latents: Tensor = encoder(to_unit_range(batch), noise)
+            latents: Tensor = encoder(to_unit_range(batch), noise, labels)
             return latents
 
-        return self._in_batches(encode, images)
+        return self._in_batches(encode, images, labels)
 
-    def decode(self, codes: Tensor | NDArray[Any]) -> Tensor:
-        """Returns the images in [0, 1] that the latents `codes` (n, latent_dim) decode to."""
-        codes = _as_tensor(codes)
+    def decode(self, codes: Tensor | NDArray[Any], *, labels: Labels | None = None) -> Tensor:
+        """Returns the images in [0, 1] that latents decode to.
+
+        Args:
+            codes: The latents, of shape (n, latent_dim).
+            labels: The classes to decode them as, which a conditional model requires.
+        """
+        codes = as_tensor(codes)
         if codes.shape[1:] != (self.latent_dim,):
             raise InputError(f"expected latents (n, {self.latent_dim}), got {tuple(codes.shape)}")
-        return self._in_batches(lambda z: self.decoder(z.float()).sigmoid().contiguous(), codes)
 
-    def reconstruct(self, images: Tensor | NDArray[Any]) -> Tensor:
-        """Returns `decode(encode(images))`."""
-        return self.decode(self.encode(images))
+        def decode(batch: Tensor, labels: Tensor | None) -> Tensor:
+            return conditional.call(self.decoder, batch.float(), labels).sigmoid().contiguous()
 
-    def sample(self, count: int, *, generator: torch.Generator | None = None) -> Tensor:
-        """Returns `count` new images in [0, 1], from latents that `generator` draws in N(0, I)."""
+        return self._in_batches(decode, codes, labels)
+
+    def reconstruct(self, images: Tensor | NDArray[Any], *, labels: Labels | None = None) -> Tensor:
+        """Returns `decode(encode(images))`. A conditional model requires the images' `labels`."""
+        return self.decode(self.encode(images, labels=labels), labels=labels)
+
+    def sample(
+        self, count: int, labels: Labels | None = None, *, generator: torch.Generator | None = None
+    ) -> Tensor:
+        """Returns new images in [0, 1], decoded from latents that are drawn from N(0, I).
+
+        Args:
+            count: The number of images.
+            labels: Their classes, for a conditional model. By default they are drawn in the
+                proportions of the training images.
+            generator: The source of the random numbers. By default torch's global one.
+        """
         if self.device.type == "cpu":
             checks.check_sample_fits(count, self.shape)
-        return self.decode(self._normal(count, self.latent_dim, generator))
+        latents = self._normal(count, self.latent_dim, generator)
+        if self.classes and labels is None:
+            shares = self.class_shares.to(generator.device if generator else self.device)
+            labels = shares.multinomial(count, True, generator=generator) if count else 0
+        return self.decode(latents, labels=labels)
 
     def _normal(self, count: int, dim: int, generator: torch.Generator | None) -> Tensor:
         device = generator.device if generator else self.device
@@ -113,9 +158,17 @@ class Model(nn.Module):
         return drawn.to(self.device)
 
     @torch.no_grad()
-    def _in_batches(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    def _in_batches(
+        self,
+        function: Callable[[Tensor, Tensor | None], Tensor],
+        inputs: Tensor,
+        labels: Labels | None,
+    ) -> Tensor:
+        checked = checks.checked_labels(labels, len(inputs), self.classes)
         batches = inputs.split(self.batch_size)
-        return torch.cat([function(batch.to(self.device)) for batch in batches])
+        parts = repeat(None) if checked is None else checked.to(self.device).split(self.batch_size)
+        pairs = zip(batches, parts, strict=False)
+        return torch.cat([function(batch.to(self.device), part) for batch, part in pairs])
 
 
 def to_unit_range(images: Tensor) -> Tensor:
@@ -128,11 +181,15 @@ def to_bytes(images: Tensor) -> Tensor:
     return images.mul(255).round_().clamp_(0, 255).to(torch.uint8)
 
 
-def _as_tensor(values: Tensor | NDArray[Any]) -> Tensor:
+def as_tensor(values: Tensor | NDArray[Any]) -> Tensor:
+    """Returns the values as a tensor. uint8 images are not copied, so they can be a memory map."""
     if isinstance(values, Tensor):
         return values
-    # torch accepts neither negative strides nor a read-only array.
-    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+    # torch accepts no negative strides, and warns about a read-only array. uint8 images are
+    # converted to floats before any network sees them, so nothing writes to them.
+    requirements = "C" if np.asarray(values).dtype == np.uint8 else "CW"
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(np.require(values, requirements=requirements))
 
 
 def _glorot_init(network: nn.Module) -> None:

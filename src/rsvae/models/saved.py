@@ -36,10 +36,18 @@ def load_run(
                 "(network= in Python)"
             )
         stored["network"] = {"name": network, **recorded.options}
-    with torch.random.fork_rng(devices=[]):  # Keeps the caller's random state unchanged.
-        model = Model(Architecture(**stored), tuple(record["image_shape"]))
+    damaged = InputError(f"{run / WEIGHTS} is damaged, or belongs to another network")
     try:
-        model.load_state_dict(safetensors.torch.load_file(run / WEIGHTS))
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        raise InputError(f"{run / WEIGHTS} is damaged, or belongs to another network") from error
+        weights = safetensors.torch.load_file(run / WEIGHTS)
+    except safetensors.SafetensorError as error:
+        raise damaged from error
+    architecture, shares = Architecture(**stored), weights.get("class_shares")
+    if architecture.conditional != (shares is not None):
+        raise damaged
+    with torch.random.fork_rng(devices=[]):  # Keeps the caller's random state unchanged.
+        model = Model(architecture, tuple(record["image_shape"]), shares)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise damaged from error
     return model.to(device).eval()

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import torch
@@ -28,6 +29,11 @@ def train(
     test_images: pixels.Pixels,
     run: Path,
     *,
+    labels: Any = None,
+    test_labels: Any = None,
+    hashes: Any = None,
+    holdout: int = 0,
+    until: int | None = None,
     out: Path | None = None,
     device: str = "auto",
     overwrite: bool = False,

@@ -1,0 +1,39 @@
+"""`conditional: true`: wrappers that give any trunk and decoder the label as a second input."""
+
+import torch
+from torch import Tensor, nn
+
+# The size of the label's embedding, which the decoder gets after the latent.
+EMBEDDING_DIM = 32
+
+
+class ConditionalTrunk(nn.Module):
+    """Adds a dense layer of `outputs` units, whose inputs are the trunk's output and the label."""
+
+    def __init__(self, trunk: nn.Module, features: int, outputs: int, classes: int) -> None:
+        super().__init__()
+        self.trunk, self.dense = trunk, nn.Linear(features, outputs)
+        self.embedding, self.activation = nn.Embedding(classes, outputs), nn.ReLU(inplace=True)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        outputs: Tensor = self.activation(self.dense(self.trunk(images)) + self.embedding(labels))
+        return outputs
+
+
+class ConditionalDecoder(nn.Module):
+    """Appends the label's embedding to the latent, for a decoder that takes both."""
+
+    def __init__(self, decoder: nn.Module, classes: int) -> None:
+        super().__init__()
+        self.decoder, self.embedding = decoder, nn.Embedding(classes, EMBEDDING_DIM)
+
+    def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(torch.cat([latents, self.embedding(labels)], dim=1))
+        return logits
+
+
+def call(network: nn.Module, inputs: Tensor, labels: Tensor | None) -> Tensor:
+    """Returns the network's output. `labels` is None for a network that is not conditional."""
+    outputs: Tensor = network(inputs) if labels is None else network(inputs, labels)
+    return outputs
