@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 def test_an_epoch_is_cut_into_nearly_equal_batches(count, batch_size, sizes):
     images = torch.zeros(1, 1, 16, 16, dtype=torch.uint8).expand(count, -1, -1, -1)
     training, seen = Training(Settings(batch_size=batch_size), images, DATA, CPU), []
-    training.step = lambda batch, _: seen.append(len(batch)) or 0
+    training.step = lambda batch, *_: seen.append(len(batch)) or 0
     training.train_epoch()
     assert (set(seen), sum(seen)) == (sizes, count)
     assert count < 100 or len(seen) == 128

@@ -31,9 +31,9 @@ def fit(tmp_path, monkeypatch):
     """Trains into tmp_path, and returns the epochs that were really computed."""
     computed, train_epoch = [], Training.train_epoch
 
-    def counted(self):
+    def counted(self, *arguments):
         computed.append(self.epoch + 1)
-        train_epoch(self)
+        train_epoch(self, *arguments)
 
     def fit(data=DATA, overwrite=False, **settings):
         computed.clear()
@@ -48,7 +48,10 @@ def fit(tmp_path, monkeypatch):
 def test_the_trace_holds_the_test_images_distances(fit, tmp_path):
     fit(epochs=12)
     trace = pd.read_csv(tmp_path / "trace.csv")
-    assert [*trace.columns] == ["epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"]
+    assert [*trace.columns] == [
+        *("epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"),
+        *("loss", "loss_penalty", "loss_reconstruction"),
+    ]
     assert [*trace.epoch] == [1, 5, 10, 12]
     latents = load_run(tmp_path).encode(DATA)
     expected = (

@@ -3,15 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 Result = TypeVar("Result")
-Step = Callable[[Tensor, bool], Tensor]
+Step = Callable[[Tensor, bool, Tensor | None], Tensor]
 # Warm-up steps before capture, in which cuBLAS, Adam and the distances allocate their state.
 EAGER_STEPS = 3
+
+
+class Graph(NamedTuple):
+    """A captured step, and the tensors that each replay reads and writes."""
+
+    graph: torch.cuda.CUDAGraph
+    batch: Tensor
+    labels: Tensor | None
+    loss: Tensor
 
 
 class StepGraphs:
@@ -23,26 +32,30 @@ class StepGraphs:
 
     def __init__(self) -> None:
         self.calls: Counter[tuple[int, bool]] = Counter()
-        self.graphs: dict[tuple[int, bool], tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
+        self.graphs: dict[tuple[int, bool], Graph] = {}
         self.stream = torch.cuda.Stream()
 
-    def run(self, step: Step, batch: Tensor, update_model: bool) -> Tensor:
+    def run(self, step: Step, batch: Tensor, update_model: bool, labels: Tensor | None) -> Tensor:
         """Takes one step and returns its loss, which the next call may overwrite."""
         key = len(batch), update_model
         self.calls[key] += 1
         if self.calls[key] <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream), SideStreams.enable():
-                loss = step(batch, update_model)
+                loss = step(batch, update_model, labels)
             torch.cuda.current_stream().wait_stream(self.stream)
             return loss
         if key not in self.graphs:
             graph, static_batch = torch.cuda.CUDAGraph(), batch.clone()
+            static_labels = None if labels is None else labels.clone()
             # Capture records the step without running it.
             with torch.cuda.graph(graph, stream=self.stream), SideStreams.enable():
-                self.graphs[key] = graph, static_batch, step(static_batch, update_model)
-        graph, static_batch, loss = self.graphs[key]
+                loss = step(static_batch, update_model, static_labels)
+            self.graphs[key] = Graph(graph, static_batch, static_labels, loss)
+        graph, static_batch, static_labels, loss = self.graphs[key]
         static_batch.copy_(batch)
+        if static_labels is not None and labels is not None:
+            static_labels.copy_(labels)
         graph.replay()
         return loss
 

@@ -1,5 +1,6 @@
 """Reads run.json, which marks a run as finished and says what it was made from."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def training_code(settings: Settings, shape: Shape | None) -> list[str]:
     return [TRAINING_MODULES[settings.weights], "rsvae.util.runtime", *settings.code(shape)]
 
 
-def fingerprint(settings: Record, hashes: Any, code: dict[str, str]) -> Fingerprint:
+def fingerprint(settings: Record, hashes: Mapping[str, Any], code: dict[str, str]) -> Fingerprint:
     """Return what a run is made from.
 
     Args:
@@ -48,7 +49,6 @@ def fingerprint(settings: Record, hashes: Any, code: dict[str, str]) -> Fingerpr
             labels count only if the run uses them.
         code: The hashes of its training code, from `hash_code`.
     """
-    hashes = hashes if isinstance(hashes, dict) else {"data_sha256": hashes}
     inputs = {"images": hashes.get("data_sha256")}
     deciding = {key: settings[key] for key in ("conditional", "objective") if key in settings}
     if Recipe(**deciding).uses_labels:

@@ -4,9 +4,15 @@ Each `code` is an import path, MODULE:NAME, so that reading a config imports no 
 """
 
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from rsvae.config.fields import Strict, at_most
 
@@ -38,6 +44,12 @@ class EnergyOptions(Strict):
     beta: float = Field(1.0, gt=0, lt=2)
     normal: Literal["exact", "paper", "coarse"] = "exact"
     unbiased: bool = False
+    fused: bool = False
+    """Whether a GPU computes the pairs of latents in one Triton kernel."""
+
+    @model_serializer(mode="wrap")
+    def _fused_only_if_set(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if name != "fused" or value}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -158,7 +170,8 @@ def author_download(source: str) -> "Download":
 
 class SamplerEntry(NamedTuple):
     code: str
-    """A function of the training latents, batch sizes and a generator, which yields latents."""
+    """A function of the training latents, their labels or None, batch sizes and a generator. It
+    yields pairs of latents and labels."""
     label: str
     reuses_latents: bool = False
     """Whether it reuses each training image's latent, and so gives at most one sample for each."""

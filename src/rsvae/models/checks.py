@@ -4,9 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, nn
 
+from rsvae.config.registry import NETWORKS, ResnetOptions
+from rsvae.config.settings import Settings
 from rsvae.util.errors import InputError, first_line
 from rsvae.util.limits import require_memory
 from rsvae.util.sizes import Shape
@@ -87,6 +90,23 @@ def checked_labels(labels: Any, count: int, classes: int) -> Tensor | None:
     if (unknown := values[(values < 0) | (values >= classes)]).size:
         raise InputError(f"the model has classes 0 to {classes - 1}, got the label {unknown[0]}")
     return torch.from_numpy(values.astype(np.int64)).expand(count)
+
+
+def check_batch_fits(settings: Settings, shape: Shape, count: int, device: torch.device) -> None:
+    """Raises if a ResNet's batch of `count` training images clearly exceeds the device's memory."""
+    if settings.network_code(shape) != NETWORKS["resnet"]:
+        return
+    width = ResnetOptions(**settings.network.options).width
+    # The backward pass keeps about ten activations of `width` channels at the images' size.
+    per_image = 10 * width * shape[1] * shape[2] * (2 if settings.precision == "bfloat16" else 4)
+    on_gpu = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+    if (needed := per_image * min(settings.batch_size, count)) > free:
+        raise InputError(
+            f"batch_size {settings.batch_size} needs {needed / 1e9:,.0f} GB of memory, and "
+            f"{free / 1e9:,.0f} GB are free: set batch_size to {max(2, free // per_image // 2)}, "
+            "or use a smaller network.width"
+        )
 
 
 def check_sample_fits(count: int, shape: Shape) -> None:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rsvae.util.errors import InputError
+
 # The size of the label's embedding, which the decoder gets after the latent.
 EMBEDDING_DIM = 32
 
@@ -31,6 +33,17 @@ class ConditionalDecoder(nn.Module):
     def forward(self, latents: Tensor, labels: Tensor) -> Tensor:
         logits: Tensor = self.decoder(torch.cat([latents, self.embedding(labels)], dim=1))
         return logits
+
+
+def class_shares(labels: Tensor, test_labels: Tensor) -> Tensor:
+    """Returns each class's share of the training images, after checking that all have a label."""
+    for kind, values in (("training", labels), ("test", test_labels)):
+        if missing := int((values < 0).sum()):
+            raise InputError(
+                f"`conditional: true` needs a label for every image, but {missing:,} of the "
+                f"{len(values):,} {kind} images have none: label them, or remove `conditional`"
+            )
+    return labels.bincount(minlength=int(test_labels.max()) + 1) / len(labels)
 
 
 def call(network: nn.Module, inputs: Tensor, labels: Tensor | None) -> Tensor:

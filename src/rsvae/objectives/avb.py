@@ -28,9 +28,9 @@ class RatioCritic(nn.Module):
             nn.Linear(WIDTH, WIDTH + 1),
         )  # fmt: skip
 
-    def forward(self, images: Tensor, latents: Tensor) -> Tensor:
+    def forward(self, images: Tensor, latents: Tensor, labels: Tensor | None = None) -> Tensor:
         """Returns log-ratios (..., n) for n images and latents of shape (..., n, latent_dim)."""
-        f, g = self.of_images(images).float(), self.of_codes(latents).float()
+        f, g = self.of_images(images, labels).float(), self.of_codes(latents).float()
         dot = (f[..., 1:] * g[..., 1:]).sum(-1)
         log_ratio: Tensor = dot + f[..., 0] + g[..., 0] + latents.square().sum(-1) / 2
         return log_ratio
@@ -47,10 +47,11 @@ class Avb(Objective):
 
     def loss(self, images: Tensor) -> Tensor:
         latents = self.codes(images)
-        divergence: Tensor = self.critic(images, latents).mean()
-        return self.reconstruction_loss(latents, images) + self.settings.weight * divergence
+        divergence: Tensor = self.critic(images, latents, self.condition(images)).mean()
+        reconstruction = self.log("reconstruction", self.reconstruction_loss(latents, images))
+        return reconstruction + self.log("kl", self.settings.weight * divergence)
 
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
             latents = torch.stack([self.codes(images), self.prior(images)])
-        return critics.logistic_loss(*self.critic(images, latents))
+        return critics.logistic_loss(*self.critic(images, latents, self.condition(images)))

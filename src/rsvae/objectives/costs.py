@@ -1,12 +1,31 @@
 """Reconstruction costs of the decoder's logits: summed over pixels, averaged over the batch."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor
 from torch.nn import functional
 
 from rsvae.accel.layers import summed_cross_entropy
 from rsvae.config.settings import Settings
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
+
+
+def cost_of(settings: Settings) -> Callable[[Tensor, Tensor], Tensor]:
+    """Returns the cost that the settings name, as a function of the logits and the images."""
+    function, part = load(settings.cost_code), settings.cost
+    if not part.is_user_function:
+        return partial(function, settings=settings)
+
+    def mean_cost(logits: Tensor, images: Tensor) -> Tensor:
+        costs = function(logits.sigmoid(), images, **part.options)
+        if not isinstance(costs, Tensor) or costs.shape != (len(images),):
+            raise InputError(f"{part.name} must return a tensor with one cost for each image")
+        return costs.mean()
+
+    return mean_cost
 
 
 def squared(logits: Tensor, images: Tensor, settings: Settings) -> Tensor:

@@ -5,9 +5,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rsvae.accel.layers import use_fast_linear
+from rsvae.models.conditional import call
 from rsvae.models.model import Model
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
+
+class ImageCritic(nn.Sequential):
+    """A trunk and a dense layer. The trunk of a conditional model also takes the labels."""
+
+    def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
+        trunk, head = self
+        outputs: Tensor = head(call(trunk, images, labels))
+        return outputs
 
 
 def image_critic(model: Model, outputs: int = 1) -> nn.Module:
@@ -21,7 +31,7 @@ def image_critic(model: Model, outputs: int = 1) -> nn.Module:
             # images only. Batch statistics would make it a different function in each case.
             if isinstance(child, BATCH_NORMS):
                 setattr(parent, name, nn.Identity())
-    return use_fast_linear(nn.Sequential(trunk, nn.Linear(features, outputs)))
+    return use_fast_linear(ImageCritic(trunk, nn.Linear(features, outputs)))
 
 
 def logistic_loss(positive: Tensor, negative: Tensor) -> Tensor:
@@ -29,7 +39,10 @@ def logistic_loss(positive: Tensor, negative: Tensor) -> Tensor:
     return functional.softplus(-positive).mean() + functional.softplus(negative).mean()
 
 
-def on_both(critic: nn.Module, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+def on_both(
+    critic: nn.Module, first: Tensor, second: Tensor, labels: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Returns the critic's outputs on two batches of equal size, from one forward pass."""
-    on_first, on_second = critic(torch.cat([first, second])).float().chunk(2)
+    twice = None if labels is None else labels.repeat(2)
+    on_first, on_second = call(critic, torch.cat([first, second]), twice).float().chunk(2)
     return on_first, on_second

@@ -26,9 +26,11 @@ class Gan(Objective):
                 nn.utils.parametrizations.spectral_norm(layer)
 
     def loss(self, images: Tensor) -> Tensor:
-        return functional.softplus(-self.critic(self.generated(images)).float()).mean()
+        logits = self.critic(self.generated(images), self.condition(images))
+        return functional.softplus(-logits.float()).mean()
 
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
             generated = self.generated(images)
-        return critics.logistic_loss(*critics.on_both(self.critic, images, generated))
+        logits = critics.on_both(self.critic, images, generated, self.condition(images))
+        return critics.logistic_loss(*logits)

@@ -32,7 +32,8 @@ class Patches(Transport):
 
     def loss(self, images: Tensor) -> Tensor:
         real = images[:COMPARED_IMAGES]
-        return super().loss(images) + self.ramp * self.image_term(self.generated(real), real)
+        loss = super().loss(images)
+        return loss + self.log("image", self.ramp * self.image_term(self.generated(real), real))
 
     def image_term(self, generated: Tensor, real: Tensor) -> Tensor:
         """Returns the weighted third term."""

@@ -1,5 +1,8 @@
 """The paper's loss: algorithm A1 of Turinici (2021), and equation 7 of the cookbook report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,7 @@ from rsvae.accel.cuda_graphs import SideStreams
 from rsvae.config.settings import Settings
 from rsvae.models.model import Model
 from rsvae.objectives.objective import Objective
+from rsvae.util import runtime
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
 
@@ -21,32 +25,53 @@ class Transport(Objective):
         self.distance = load(settings.penalty.entry.code)
 
     def loss(self, images: Tensor) -> Tensor:
-        latents, weight = self.codes(images), self.settings.weight
-        if not weight:
-            return self.reconstruction_loss(latents, images)
-        if not self.settings.cost_weight:
-            return weight * self.penalty(latents)
-        if SideStreams.enabled:
-            return self._loss_in_cuda_graph(latents, images)
+        latents, settings = self.codes(images), self.settings
 
-        reconstruction = self.reconstruction_loss(latents, images)
-        distance = self.penalty(latents)
-        return reconstruction + weight * distance
+        def reconstruction() -> Tensor:
+            return self.log("reconstruction", self.reconstruction_loss(latents, images))
+
+        def penalty() -> Tensor:
+            return self.log("penalty", settings.weight * self.penalty(latents))
+
+        if settings.weight and settings.cost_weight:
+            loss = torch.add(*_STREAMS.run(reconstruction, penalty))  # In parallel in a CUDA graph.
+        else:
+            loss = reconstruction() if settings.cost_weight else penalty()
+        if settings.conditional and settings.label_weight:
+            return loss + self.log("label", settings.label_weight * self.label_term(latents))
+        return loss
 
     def penalty(self, latents: Tensor) -> Tensor:
         """Returns the distance from the latents (n, latent_dim) to N(0, I), in float32."""
         penalty = self.settings.penalty
-        with torch.autocast(latents.device.type, enabled=False):
+        with _in_float32(latents):
             value = self.distance(latents, **penalty.options)
         lost_gradient = latents.requires_grad and not getattr(value, "requires_grad", False)
         if not isinstance(value, Tensor) or value.ndim or lost_gradient:
             raise InputError(f"{penalty.name} must return one number, as a tensor with a gradient")
         return value
 
-    def _loss_in_cuda_graph(self, latents: Tensor, images: Tensor) -> Tensor:
-        """Returns the same sum as `loss`, with its two terms computed in parallel."""
-        reconstruction, weighted_distance = _STREAMS.run(
-            lambda: self.reconstruction_loss(latents, images),
-            lambda: self.settings.weight * self.penalty(latents),
-        )
-        return reconstruction + weighted_distance
+    def label_term(self, latents: Tensor) -> Tensor:
+        """Returns an unbiased estimate of the mean RS distance from one class's latents to all.
+
+        The penalty alone would let each class keep to a region of its own. The decoder would then
+        read the class from the latent, and ignore the label that a sample is asked to have.
+        """
+        labels, count = self.labels[: len(latents)], len(latents)
+        with _in_float32(latents):
+            centred = latents - latents.mean(0)
+            others = 1 - torch.eye(count, device=latents.device)
+            distances = torch.cdist(centred, centred) * others
+        same_class = (labels[:, None] == labels) * others
+        partners = same_class.sum(1)
+        to_all = distances.sum(1) / (count - 1)
+        to_class = (distances * same_class).sum(1) / partners.clamp_min(1)
+        has_partner = partners > 0
+        return ((to_all - to_class) * has_partner).sum() / has_partner.sum().clamp_min(1) / 2
+
+
+@contextmanager
+def _in_float32(latents: Tensor) -> Iterator[None]:
+    """Turns off bfloat16 and TF32, which are too coarse for the distances between latents."""
+    with torch.autocast(latents.device.type, enabled=False), runtime.tf32(False):
+        yield

@@ -12,7 +12,8 @@ class Vae(Objective):
 
     def loss(self, images: Tensor) -> Tensor:
         assert isinstance(self.model.encoder, GaussianEncoder)
-        mean, log_variance = self.model.encoder.moments(images)
+        mean, log_variance = self.model.encoder.moments(images, self.condition(images))
         latents = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         divergence = (mean.square() + log_variance.expm1() - log_variance).sum(1).mean() / 2
-        return self.reconstruction_loss(latents, images) + self.settings.weight * divergence
+        reconstruction = self.log("reconstruction", self.reconstruction_loss(latents, images))
+        return reconstruction + self.log("kl", self.settings.weight * divergence)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rsvae.config.settings import Settings
+from rsvae.models.conditional import call
 from rsvae.models.model import Model
 from rsvae.objectives import critics
 from rsvae.objectives.objective import Objective
@@ -21,15 +22,16 @@ class Wgan(Objective):
         self.critic = critics.image_critic(model)
 
     def loss(self, images: Tensor) -> Tensor:
-        scores: Tensor = self.critic(self.generated(images))
+        scores: Tensor = self.critic(self.generated(images), self.condition(images))
         return -scores.float().mean()
 
     def critic_loss(self, images: Tensor) -> Tensor:
         with torch.no_grad():
             generated = self.generated(images)
         fraction = torch.rand(len(images), 1, 1, 1, device=images.device)
-        penalty: Tensor = gradient_penalty(self.critic, torch.lerp(images, generated, fraction))
-        on_real, on_generated = critics.on_both(self.critic, images, generated)
+        points, labels = torch.lerp(images, generated, fraction), self.condition(images)
+        penalty: Tensor = gradient_penalty(lambda x: call(self.critic, x, labels), points)
+        on_real, on_generated = critics.on_both(self.critic, images, generated, labels)
         return (on_generated - on_real).mean() + self.settings.weight * penalty
 
 

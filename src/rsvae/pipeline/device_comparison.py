@@ -17,7 +17,9 @@ from rsvae.training.loop import Training
 from rsvae.util import runtime
 from rsvae.util.sizes import Shape
 
-BATCH_SIZE = 32
+BATCH_SIZE, CLASSES = 32, 3
+# Large images come in smaller batches, so that the CPU's steps take seconds.
+BATCH_PIXELS = 32 * 64 * 64
 # Enough steps to capture each CUDA graph and then replay it.
 STEPS = EAGER_STEPS + 3
 # At the usual learning rates, six steps can magnify a rounding difference to 2% of the loss.
@@ -50,17 +52,21 @@ def losses(
     and the test error and RS distance. `graphs` turns CUDA graphs on. `host_noise` draws the
     random numbers on the CPU.
     """
-    chosen, images = runtime.prepare(device), _images(BATCH_SIZE * STEPS, shape)
+    size = max(4, min(BATCH_SIZE, BATCH_PIXELS // (shape[1] * shape[2])))
+    chosen, images = runtime.prepare(device), _images(size * STEPS, shape)
     rates = {"learning_rate": LEARNING_RATE, "critic_learning_rate": LEARNING_RATE}
+    # The reference for a compiled model is an eager one, which also needs no compiler on the CPU.
+    settings = settings.model_copy(update=rates | {"compile": settings.compile and device != "cpu"})
+    labels = torch.arange(len(images)) % CLASSES
     training = Training(
-        settings.model_copy(update=rates), images, images, chosen, cuda_graphs=graphs
+        settings, images, images, chosen, labels=labels, test_labels=labels, cuda_graphs=graphs
     )
     weights = [*training.objective.parameters()]
     start = [weight.detach().clone() for weight in weights]
     updates = [False, True] if settings.critic_steps > 1 else [True]
+    batches = zip(images.to(chosen).split(size), labels.to(chosen).split(size), strict=True)
     with HostNoise() if host_noise else nullcontext():
-        batches = training.images.split(BATCH_SIZE)
-        values = [training.step(batch, update).item() for batch in batches for update in updates]
+        values = [training.step(x, update, y).item() for x, y in batches for update in updates]
     values.append(_norm(weight.grad for weight in weights if weight.grad is not None))
     changes = (now - then for now, then in zip(weights, start, strict=True))
     values.append(_norm(changes) / LEARNING_RATE)

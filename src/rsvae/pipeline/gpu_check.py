@@ -24,7 +24,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # The relative error that is allowed. It is meant to catch a wrong kernel, not rounding.
-TOLERANCE = {"float32": 0.02, "bfloat16": 0.1}
+TOLERANCE = {"float32": 0.02, "tf32": 0.03, "float16": 0.03, "bfloat16": 0.1}
 BUILT_IN_SHAPES = {"mnist": (1, 28, 28), "fashion_mnist": (1, 28, 28), "cifar10": (3, 32, 32)}
 
 
@@ -130,6 +130,8 @@ def _gpu_problem(worker: Worker, settings: Settings, shape: Shape, cpu: list[flo
 def _graph_problem(worker: Worker, settings: Settings, shape: Shape) -> str | None:
     if settings.user_functions:
         return "a graph would freeze any Python state in your own code"
+    if not settings.optimizer.is_adam:
+        return f"only Adam and AdamW are captured, and the optimizer is {settings.optimizer.name}"
     try:
         eager = worker.run(device_comparison.losses, settings, shape, "cuda", graphs=False)
         graphed = worker.run(device_comparison.losses, settings, shape, "cuda", graphs=True)
@@ -159,7 +161,8 @@ def _failing_features(experiment: Experiment, worker: Worker) -> Iterator[str]:
 
 
 def _feature_error(extractor: str, weights: Path, precision: str) -> float:
-    cpu = device_comparison.features(extractor, weights, "cpu", precision)
+    exact = "bfloat16" if precision == "bfloat16" else "float32"
+    cpu = device_comparison.features(extractor, weights, "cpu", exact)
     gpu = device_comparison.features(extractor, weights, "cuda", precision)
     return float((gpu - cpu).norm() / cpu.norm())
 

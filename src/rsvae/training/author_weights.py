@@ -7,6 +7,7 @@ import torch
 
 from rsvae.config import records, registry
 from rsvae.config.settings import Settings
+from rsvae.models.model import as_tensor
 from rsvae.training.loop import Training
 from rsvae.training.resuming import provenance
 from rsvae.training.runs import describe, write_results
@@ -26,7 +27,7 @@ def import_weights(
     if not any(registry.author_download(source).matches(file) for source in registry.AUTHOR_FILES):
         raise InputError(f"{file} is not a file that the author published: delete it")
     arrays = pickle.loads(file.read_bytes())
-    tensors = torch.from_numpy(images), torch.from_numpy(test_images)
+    tensors = as_tensor(images), as_tensor(test_images)
     training = Training(settings, *tensors, runtime.prepare("cpu"))
     model = training.model
     assert model.encoder is not None
@@ -37,6 +38,6 @@ def import_weights(
             layer.load_state_dict({"weight": kernel.T, "bias": bias})
     training.epoch = settings.epochs
     training.trace.append(training.measure())
-    record = describe(training, "author", pixels.sha256(images, test_images))
+    record = describe(training, "author", {"data_sha256": pixels.sha256(images, test_images)})
     code = hash_code(*records.training_code(settings, images.shape[1:]))
     write_results(training, out, out, record | provenance(training) | {"code": code})

@@ -3,6 +3,9 @@
 A checkpoint is KEY-EPOCH.safetensors, and KEY.json holds the fingerprint that KEY stands for. The
 fingerprint leaves out `epochs`, so a longer run resumes from a shorter one. KEY.unfinished marks
 training that was started after the run's current results were put in place.
+
+A checkpoint from inside an epoch has that epoch's number, and is replaced when the epoch ends. So
+it never takes the name of a shorter run's last checkpoint, and a shorter run never resumes from it.
 """
 
 from pathlib import Path

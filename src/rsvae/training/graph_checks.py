@@ -9,9 +9,12 @@ from rsvae.config.settings import Settings
 from rsvae.util.fingerprints import short_hash
 
 # The settings whose values change which operations a training step runs.
-STRUCTURAL_SETTINGS = {"penalty", "encoder", "precision", "schedule", "critic_steps"}
+STRUCTURAL_SETTINGS = {
+    *("objective", "penalty", "encoder", "conditional", "augment", "optimizer"),
+    *("precision", "compile", "schedule", "critic_steps"),
+}
 # These only scale numbers, except that 0 switches some operations off.
-SWITCHES = ("weight", "cost_weight", "average", "patch_weight")
+SWITCHES = ("weight", "cost_weight", "average", "patch_weight", "label_weight", "clip_norm")
 
 
 def kind_of(settings: Settings, code: dict[str, str]) -> str:

@@ -1,9 +1,12 @@
 """The training loop of every model: set-up, epochs, one step, and the state for checkpoints."""
 
 import copy
+import inspect
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +15,14 @@ from torch import Tensor, nn
 from rsvae.accel.cuda_graphs import StepGraphs
 from rsvae.accel.layers import set_layout
 from rsvae.config.settings import Settings
+from rsvae.models.conditional import class_shares
 from rsvae.models.model import Model, to_unit_range
 from rsvae.objectives.objective import Objective
-from rsvae.training import traces
-from rsvae.util import devices
+from rsvae.training import batches, optimizers, traces
+from rsvae.util import devices, runtime
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
+from rsvae.util.sizes import MAX_TEST_IMAGES
 
 
 class Diverged(InputError):
@@ -36,6 +41,8 @@ class Training(nn.Module):
         images: The training images, uint8 of shape (n, channels, height, width).
         test_images: The images on which the trace is measured.
         device: The device to train on.
+        labels: The class number of each training image, or −1 if it has none.
+        test_labels: The same for the test images.
         cuda_graphs: Whether to replay steps as CUDA graphs on a GPU.
     """
 
@@ -48,91 +55,167 @@ class Training(nn.Module):
         test_images: Tensor,
         device: torch.device,
         *,
+        labels: Tensor | None = None,
+        test_labels: Tensor | None = None,
         cuda_graphs: bool = False,
     ) -> None:
         super().__init__()
         self.settings, self.device = settings, device
-        self.images, self.test_images = images.to(device), test_images.to(device)
-        self.epoch, self.seconds = 0, 0.0
+        self.images = batches.place(images, device)
+        self.test_images = batches.place(test_images[:MAX_TEST_IMAGES], device)
+        labels = torch.full((len(images),), -1) if labels is None else labels
+        self.labels = labels.to(device) if settings.uses_labels else None
+        self.test_labels = shares = None
+        if settings.conditional:
+            test_labels = (
+                torch.full((len(test_images),), -1) if test_labels is None else test_labels
+            )
+            shares = class_shares(labels, test_labels)
+            self.test_labels = test_labels[:MAX_TEST_IMAGES]
+
+        # `epoch` counts the complete epochs, and `steps` the steps that the next one has taken.
+        self.epoch, self.steps, self.seconds = 0, 0, 0.0
         self.trace: list[traces.Row] = []
+        self.losses = traces.Means(device)
+        self._mid_epoch_snapshot: dict[str, Tensor] = {}
 
         torch.manual_seed(self._seed(0))
         _, channels, height, width = images.shape
-        model = Model(settings, (channels, height, width))
-        self.objective: Objective = load(settings.objective_code)(model, settings).to(device)
+        model = Model(settings, (channels, height, width), shares)
+        self.objective = _new_objective(model, settings).to(device)
+        self.augmentations = [(part, load(part.code)) for part in settings.augment]
         self.layout = devices.layout(device, settings.precision)
         set_layout(self.objective, self.layout)
         self.average = copy.deepcopy(model) if settings.average else None
+        self.best = copy.deepcopy(model) if settings.select else None
         self.register_buffer("averaged_steps", torch.zeros((), device=device))
+        if settings.compile:
+            # Static shapes, so that a batch's kernels do not depend on which batches came before.
+            for network in (model.decoder, *([model.encoder.trunk] if model.encoder else [])):
+                network.forward = torch.compile(network.forward, dynamic=False)  # type: ignore[method-assign]
 
-        self.optimisers = {"model": self._adam(model, settings.learning_rate)}
+        # A penalty of the user's may be a module, which is used but not trained.
+        named = self.objective.named_parameters()
+        trained = [value for name, value in named if not name.startswith(("critic.", "distance."))]
+        self.optimisers = {"model": optimizers.build(settings, trained, settings.learning_rate)}
         if (critic := self.objective.critic) is not None:
-            self.optimisers["critic"] = self._adam(critic, settings.critic_learning_rate)
-        self.graphs = StepGraphs() if cuda_graphs and device.type == "cuda" else None
+            rate = settings.critic_learning_rate
+            self.optimisers["critic"] = optimizers.build(settings, critic.parameters(), rate)
+        can_capture = device.type == "cuda" and settings.optimizer.is_adam
+        self.graphs = StepGraphs() if cuda_graphs and can_capture else None
 
     @property
     def model(self) -> Model:
-        """The model that is measured and saved: the moving average, if there is one."""
+        """The model that is measured: the moving average, if there is one."""
         return self.objective.model if self.average is None else self.average
 
-    def epochs(self) -> Iterator[int]:
+    @property
+    def selected_epoch(self) -> int:
+        """The epoch whose model is saved: with `select` the best so far, and otherwise the last."""
+        if (metric := self.settings.select) is None:
+            return self.epoch
+        return int(min(self.trace, key=lambda row: row[metric])["epoch"])
+
+    def epochs(self, after_step: Callable[[], None] | None = None) -> Iterator[int]:
         """Trains up to the last epoch, and yields each epoch's number when it is done."""
         while self.epoch < self.settings.epochs:
-            self.train_epoch()
-            if traces.is_traced(self.epoch):
+            self.train_epoch(after_step)
+            if traces.is_traced(self.epoch) or self.settings.select:
                 self.trace.append(self.measure())
+            if self.best is not None and self.selected_epoch == self.epoch:
+                self.best.load_state_dict(self.model.state_dict())
             yield self.epoch
 
-    def train_epoch(self) -> None:
-        """Takes one step on each batch of the shuffled images."""
-        began, epoch = time.perf_counter(), self.epoch + 1
-        # Each epoch has its own seed, so checkpoints need no random state.
+    def train_epoch(self, after_step: Callable[[], None] | None = None) -> None:
+        """Takes one step on each batch of the shuffled images.
+
+        Args:
+            after_step: Called between steps, where a `snapshot` can be taken.
+        """
+        began, epoch = time.perf_counter() - self.seconds, self.epoch + 1
+        # Each epoch has its own seed, so only a checkpoint inside one needs the random state.
         torch.manual_seed(self._seed(epoch))
         self.train()
         self.objective.begin_epoch(epoch)
-        if self.settings.schedule == "cosine":
-            self._scale_rates((1 + math.cos(math.pi * (epoch - 1) / self.settings.epochs)) / 2)
 
         # The batches are of nearly equal size, and each has at least two images.
         count = len(self.images)
-        batches = min(math.ceil(count / self.settings.batch_size), count // 2)
-        order = torch.randperm(count, device=self.device)
-        total = torch.zeros((), device=self.device)
-        for number, indices in enumerate(order.tensor_split(batches), self.epoch * batches + 1):
-            update_model = number % self.settings.critic_steps == 0
-            total += self.step(self.images.index_select(0, indices), update_model)
+        per_epoch = min(math.ceil(count / self.settings.batch_size), count // 2)
+        remaining = torch.randperm(count, device=self.device).tensor_split(per_epoch)[self.steps :]
+        if self.steps:
+            self._resume_mid_epoch()
+        else:
+            self.losses.reset()
 
-        # This check is the epoch's only synchronisation with a GPU.
-        largest = [parameter.detach().abs().max() for parameter in self.parameters()]
-        _require_finite(bool(torch.stack([total, *largest]).isfinite().all()), epoch)
-        self.epoch, self.seconds = epoch, self.seconds + time.perf_counter() - began
+        factor = None
+        images = batches.read(self.images, remaining, self.device)
+        for indices, batch in zip(remaining, images, strict=True):
+            number = self.epoch * per_epoch + self.steps + 1
+            if factor != (factor := self._rate_factor(number / per_epoch)):
+                for optimiser in self.optimisers.values():
+                    optimizers.scale_rate(optimiser, factor)
+            labels = None if self.labels is None else self.labels[indices]
+            self.step(batch, number % self.settings.critic_steps == 0, labels)
+            self.steps, self.seconds = self.steps + 1, time.perf_counter() - began
+            if after_step and self.steps < per_epoch:
+                after_step()
 
-    def step(self, batch: Tensor, update_model: bool) -> Tensor:
+        self.require_finite()
+        self.epoch, self.steps, self.seconds = epoch, 0, time.perf_counter() - began
+
+    def step(self, batch: Tensor, update_model: bool, labels: Tensor | None = None) -> Tensor:
         """Updates the critic, if any, and then the model. Returns the sum of their losses."""
-        if self.graphs is not None:
-            return self.graphs.run(self._eager_step, batch, update_model)
-        return self._eager_step(batch, update_model)
+        with runtime.tf32(self.settings.precision == "tf32"):
+            if self.graphs is not None:
+                return self.graphs.run(self._eager_step, batch, update_model, labels)
+            return self._eager_step(batch, update_model, labels)
 
-    def _eager_step(self, batch: Tensor, update_model: bool) -> Tensor:
-        images = to_unit_range(batch).contiguous(memory_format=self.layout)
-        losses = []
+    def _eager_step(self, batch: Tensor, update_model: bool, labels: Tensor | None) -> Tensor:
+        objective, losses = self.objective, {}
+        images = self._augmented(to_unit_range(batch)).contiguous(memory_format=self.layout)
+        objective.terms.clear()
+        if labels is not None:
+            objective.labels = labels
         if "critic" in self.optimisers:
-            losses.append(self._minimise(self.objective.critic_loss, images, "critic"))
+            losses["loss_critic"] = self._minimise(objective.critic_loss, images, "critic")
         if update_model:
-            losses.append(self._minimise(self.objective.loss, images, "model"))
+            losses["loss"] = self._minimise(objective.loss, images, "model")
             if self.average is not None:
                 self._update_average(self.average)
-        return sum(losses[1:], losses[0])
+        self.losses.add({f"loss_{name}": term for name, term in objective.terms.items()} | losses)
+        first, *others = losses.values()
+        return sum(others, first)
+
+    def _augmented(self, images: Tensor) -> Tensor:
+        for part, augment in self.augmentations:
+            shape, images = images.shape, augment(images, **part.options)
+            if not isinstance(images, Tensor) or images.shape != shape:
+                raise InputError(f"{part.name} must return images of shape {tuple(shape)}")
+        return images
 
     def _minimise(self, loss_of: Callable[[Tensor], Tensor], images: Tensor, name: str) -> Tensor:
-        """Takes one Adam step on the network `name`, and returns the loss."""
+        """Takes one step of the optimiser `name`, and returns the loss."""
         optimiser, in_bfloat16 = self.optimisers[name], self.settings.precision == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, in_bfloat16, cache_enabled=False):
             loss = loss_of(images)
+        if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
+            objective = self.settings.objective.name
+            raise InputError(f"{objective}: a loss must be one number, as a tensor with a gradient")
+        parameters = optimiser.param_groups[0]["params"]
         optimiser.zero_grad()
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
+        loss.backward(inputs=parameters)
+        if self.settings.clip_norm:
+            nn.utils.clip_grad_norm_(parameters, self.settings.clip_norm)
         optimiser.step()
         return loss.detach()
+
+    def _rate_factor(self, elapsed_epochs: float) -> float:
+        """Returns the factor on the learning rates for the step that ends at `elapsed_epochs`."""
+        settings = self.settings
+        warmup = min(1, elapsed_epochs / settings.warmup_epochs) if settings.warmup_epochs else 1
+        if settings.schedule == "cosine":
+            return warmup * (1 + math.cos(math.pi * self.epoch / settings.epochs)) / 2
+        return warmup
 
     @torch.no_grad()
     def _update_average(self, average: Model) -> None:
@@ -141,59 +224,93 @@ class Training(nn.Module):
         fraction = (1 - decay) / (1 - decay ** self.averaged_steps.add_(1))
         for averaged, current in zip(average.parameters(), model.parameters(), strict=True):
             averaged.lerp_(current, fraction)
-        for buffer, latest in zip(average.buffers(), model.buffers(), strict=True):
-            buffer.copy_(latest)
+        for (name, buffer), latest in zip(average.named_buffers(), model.buffers(), strict=True):
+            # BatchNorm's latest statistics would not fit the averaged weights.
+            if name.endswith(("running_mean", "running_var")):
+                buffer.lerp_(latest, fraction)
+            else:
+                buffer.copy_(latest)
+
+    def require_finite(self) -> None:
+        """Raises `Diverged` if a loss or a weight is NaN or infinite. It waits for a GPU."""
+        largest = [parameter.detach().abs().max() for parameter in self.parameters()]
+        losses = (self.losses.means().get(name, 0) for name in ("loss", "loss_critic"))
+        is_finite = all(map(math.isfinite, losses)) and torch.stack(largest).isfinite().all()
+        _require_finite(bool(is_finite), self.epoch + 1)
 
     def measure(self) -> traces.Row:
         """Returns the trace's row for the current epoch."""
-        values = traces.measure(self.model.eval(), self.test_images, self._seed(self.epoch, 1))
+        seed = self._seed(self.epoch, 1)
+        with self.evaluating() as model:
+            values = traces.measure(model, self.test_images, seed, self.test_labels)
         _require_finite(all(map(math.isfinite, values.values())), self.epoch)
-        return {"epoch": self.epoch, **values, "seconds": round(self.seconds, 3)}
+        seconds = round(self.seconds, 3)
+        return {"epoch": self.epoch, **values, "seconds": seconds, **self.losses.means()}
+
+    @contextmanager
+    def evaluating(self) -> Iterator[Model]:
+        """Yields `model` in evaluation mode, without the compilation that training may use."""
+        with torch.compiler.set_stance("force_eager") if self.settings.compile else nullcontext():
+            yield self.model.eval()
 
     def snapshot(self) -> dict[str, Tensor]:
         """Returns the weights and the optimisers' state by name, without copying them."""
         tensors = {f"module/{key}": tensor for key, tensor in self.state_dict().items()}
         for name, optimiser in self.optimisers.items():
-            for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
-                state = optimiser.state.get(parameter, {})
-                tensors |= {f"{name}/{index}/{key}": value for key, value in state.items()}
+            tensors |= {f"{name}/{key}": t for key, t in optimizers.state_of(optimiser).items()}
+        if self.steps:
+            tensors["random/cpu"] = torch.get_rng_state()
+            if self.device.type == "cuda":
+                tensors["random/cuda"] = torch.cuda.get_rng_state()
         return tensors
 
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        """Loads the tensors of a `snapshot`. The caller sets `epoch`, `seconds` and `trace`."""
+    def progress(self) -> dict[str, Any]:
+        """Returns the rest of a checkpoint, as values that JSON can store."""
+        state = {"seconds": self.seconds, "trace": [*self.trace], "step": self.steps}
+        return state | {"losses": self.losses.state()}
 
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-        self.load_state_dict(under("module/"))
+    def restore(self, tensors: dict[str, Tensor], progress: dict[str, Any], epoch: int) -> None:
+        """Loads a `snapshot` and its `progress`, which were taken in or at the end of `epoch`."""
+        self.load_state_dict(_under("module/", tensors))
         for name, optimiser in self.optimisers.items():
-            for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
-                for key, value in under(f"{name}/{index}/").items():
-                    # Fused Adam assumes that its moments have the parameter's memory layout.
-                    like = value.to(self.device) if key == "step" else parameter
-                    optimiser.state[parameter][key] = torch.empty_like(like).copy_(value)
+            optimizers.load_state(optimiser, _under(f"{name}/", tensors))
+        self.seconds, self.trace = progress["seconds"], progress["trace"]
+        self.losses.load_state(progress.get("losses", {}))
+        self.steps = progress.get("step", 0)
+        self.epoch = epoch - 1 if self.steps else epoch
+        self._mid_epoch_snapshot = tensors if self.steps else {}
 
-    def _adam(self, network: nn.Module, rate: float) -> torch.optim.Adam:
-        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        betas, on_gpu = (self.settings.beta1, self.settings.beta2), self.device.type != "cpu"
-        # A tensor, because a CUDA graph would keep a Python number at its first value.
-        lr = torch.tensor(rate, device=self.device) if on_gpu else rate
-        group = {"params": parameters, "initial_lr": rate}
-        return torch.optim.Adam([group], lr, betas, fused=True, capturable=on_gpu)
-
-    def _scale_rates(self, factor: float) -> None:
-        """Sets each learning rate to `factor` times its initial value."""
-        for optimiser in self.optimisers.values():
-            (group,) = optimiser.param_groups
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(factor * group["initial_lr"])
-            else:
-                group["lr"] = factor * group["initial_lr"]
+    def _resume_mid_epoch(self) -> None:
+        """Undoes the epoch's seeding and the second call of `begin_epoch`."""
+        tensors, self._mid_epoch_snapshot = self._mid_epoch_snapshot, {}
+        self.load_state_dict(_under("module/", tensors))
+        torch.set_rng_state(tensors["random/cpu"])
+        if self.device.type == "cuda" and "random/cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random/cuda"])
 
     def _seed(self, epoch: int, stream: int = 0) -> int:
         """Returns an epoch's seed. Training uses stream 0, and the trace stream 1."""
         entropy = np.random.SeedSequence([self.settings.seed, epoch, stream])
         return int(entropy.generate_state(1)[0])
+
+
+def _new_objective(model: Model, settings: Settings) -> Objective:
+    kind, name = load(settings.objective_code), settings.objective.name
+    if not (isinstance(kind, type) and issubclass(kind, Objective)):
+        raise InputError(f"{name} must be a subclass of rsvae.objectives.Objective or Transport")
+    options = settings.objective.options
+    try:
+        inspect.signature(kind).bind(model, settings, **options)
+    except TypeError as error:
+        raise InputError(f"{name}: {error}. Options are arguments of its __init__") from None
+    objective = kind(model, settings, **options)
+    if settings.critic_steps > 1 and objective.critic is None:
+        raise InputError(f"critic_steps must be 1, as {name} has no critic")
+    return objective
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
 def _require_finite(is_finite: bool, epoch: int) -> None:

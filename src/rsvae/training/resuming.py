@@ -1,4 +1,4 @@
-"""Trains with checkpoints, so that an interrupted run resumes from its last complete epoch."""
+"""Trains with checkpoints, so that an interrupted run resumes where it stopped."""
 
 import json
 import signal
@@ -18,13 +18,14 @@ from torch import Tensor
 from rsvae import __version__
 from rsvae.training import checkpoints, traces
 from rsvae.training.loop import Training
-from rsvae.util import files
+from rsvae.training.tensorboard_logs import tensorboard_log
+from rsvae.util import files, runtime
 from rsvae.util.errors import InputError
 from rsvae.util.progress import progress
 
 
 class Checkpoint(NamedTuple):
-    """The state at the end of an epoch. It stays in memory until a signal or the timer saves it."""
+    """The state in an epoch or at its end. The latter stays in memory until it is saved."""
 
     epoch: int
     tensors: dict[str, Tensor]
@@ -32,42 +33,72 @@ class Checkpoint(NamedTuple):
 
 
 def train_with_checkpoints(
-    training: Training, run: Path, key: str, interval: float, before_writing: Callable[[], None]
+    training: Training,
+    last_epoch: int,
+    run: Path,
+    key: str,
+    interval: float,
+    before_writing: Callable[[], None],
 ) -> dict[str, Any]:
-    """Train to the last epoch, and save a checkpoint every `interval` seconds and on a signal.
+    """Train to `last_epoch`, and save a checkpoint every `interval` seconds and on a signal.
 
     Returns the versions and device that trained the last epoch, perhaps in an earlier process.
     """
-    last_epoch, origin, superseded = training.settings.epochs, provenance(training), None
-    if usable := checkpoints.saved(run, key, last_epoch):
-        state = _restore(training, usable[-1])
-        print(f"{run}: resuming after epoch {training.epoch}", file=sys.stderr)
-        if training.epoch == last_epoch:
-            return dict(state.get("provenance", origin))
-        # The last checkpoint of a shorter run is kept, so that run can be restored at once.
-        superseded = None if state.get("final", True) else usable[-1]
+    origin, superseded = provenance(training), None
+    unwritten: Checkpoint | None = None
+    written_at, epoch_began = -float("inf"), time.monotonic()
+
+    def take() -> Checkpoint:
+        epoch = training.epoch + 1 if training.steps else training.epoch
+        state = training.progress() | {"final": training.epoch == last_epoch, "provenance": origin}
+        return Checkpoint(
+            epoch, {name: t.clone() for name, t in training.snapshot().items()}, state
+        )
 
     def write(checkpoint: Checkpoint) -> None:
-        nonlocal superseded
+        nonlocal superseded, unwritten, written_at
         before_writing()
-        path = checkpoints.path_of(run, key, checkpoint.epoch)
+        path, unwritten = checkpoints.path_of(run, key, checkpoint.epoch), checkpoint
         save_tensors(checkpoint.tensors, path, {"state": json.dumps(checkpoint.state)})
         if superseded and superseded != path:
             superseded.unlink(missing_ok=True)
-        superseded = path
+        superseded, unwritten, written_at = path, None, time.monotonic()
 
-    unwritten, written_at = None, -float("inf")
-    with _signals_as_exceptions(), progress(f"{run}: epoch", last_epoch, training.epoch) as report:
+    def save_inside_long_epoch() -> None:
+        if time.monotonic() - max(written_at, epoch_began) >= interval:
+            training.require_finite()
+            write(take())
+            print(
+                f"{run}: saved epoch {training.epoch + 1}, step {training.steps}", file=sys.stderr
+            )
+
+    if usable := checkpoints.saved(run, key, last_epoch):
+        state = _restore(training, usable[-1])
+        steps = f" and {training.steps} steps" if training.steps else ""
+        print(f"{run}: resuming after epoch {training.epoch}{steps}", file=sys.stderr)
+        # The last checkpoint of a shorter run is kept, so that run can be restored at once.
+        superseded = None if state.get("final", True) else usable[-1]
+        if training.epoch == last_epoch:
+            origin = dict(state.get("provenance", origin))
+            if superseded:
+                write(take())
+            return origin
+
+    with (
+        _signals_as_exceptions(),
+        progress(f"{run}: epoch", last_epoch, training.epoch) as report,
+        tensorboard_log(training, run / "tensorboard" / key, last_epoch) as log_epoch,
+    ):
         try:
-            for epoch in training.epochs():
-                state = {"seconds": training.seconds, "trace": [*training.trace]}
-                state |= {"final": epoch == last_epoch, "provenance": origin}
-                tensors = {name: t.clone() for name, t in training.snapshot().items()}
-                unwritten = Checkpoint(epoch, tensors, state)
+            for epoch in training.epochs(save_inside_long_epoch):
+                log_epoch()  # Before the checkpoint, so that a resumed run leaves no gap.
+                unwritten = take()
                 if epoch == last_epoch or time.monotonic() - written_at >= interval:
                     write(unwritten)
-                    unwritten, written_at = None, time.monotonic()
                 report(epoch, summary(training.trace[-1]))
+                if epoch == last_epoch:
+                    break
+                epoch_began = time.monotonic()
         finally:
             if unwritten:
                 write(unwritten)
@@ -80,6 +111,7 @@ def provenance(training: Training) -> dict[str, Any]:
         "versions": {"rsvae": __version__, "torch": torch.__version__, "numpy": np.__version__},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
+        "precision": runtime.actual_precision(training.settings.precision, device),
     }
 
 
@@ -122,9 +154,7 @@ def _restore(training: Training, path: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "pt") as checkpoint:
             state: dict[str, Any] = json.loads(checkpoint.metadata()["state"])
-        training.restore(safetensors.torch.load_file(path))
+        training.restore(safetensors.torch.load_file(path), state, checkpoints.epoch_of(path))
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: delete it to train again without it") from error
-    training.epoch = checkpoints.epoch_of(path)
-    training.seconds, training.trace = state["seconds"], state["trace"]
     return state

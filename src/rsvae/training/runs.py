@@ -4,23 +4,28 @@ import csv
 import io
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
 from rsvae.config import records
 from rsvae.config.paths import RECORD, TRACE, WEIGHTS
 from rsvae.config.settings import Settings
+from rsvae.models import checks
+from rsvae.models.model import as_tensor
 from rsvae.training import checkpoints, graph_checks, traces
 from rsvae.training.loop import Diverged, Training
 from rsvae.training.resuming import provenance, save_tensors, summary, train_with_checkpoints
 from rsvae.util import code_hashes, files, locks, pixels, runtime, tracking
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import Fingerprint
+
+Labels = NDArray[np.int64]
 
 
 def train(
@@ -29,9 +34,10 @@ def train(
     test_images: pixels.Pixels,
     run: Path,
     *,
-    labels: Any = None,
-    test_labels: Any = None,
-    hashes: Any = None,
+    labels: Labels | None = None,
+    test_labels: Labels | None = None,
+    class_names: Sequence[str] | None = None,
+    hashes: Mapping[str, Any] | None = None,
     holdout: int = 0,
     until: int | None = None,
     out: Path | None = None,
@@ -43,21 +49,55 @@ def train(
 ) -> None:
     """Train a model, resuming from any matching checkpoint in the folder `run`.
 
-    The weights, the trace and the record go to `out`, which by default is `run` too.
+    Args:
+        settings: What to train, and how.
+        images: The training images, uint8 (n, channels, height, width). A memory map stays one.
+        test_images: The images on which the trace is measured.
+        run: The folder of the checkpoints and the TensorBoard logs.
+        labels: The class number of each training image, or −1 if it has none.
+        test_labels: The same for the test images.
+        class_names: The name of each class number, for the record of a conditional run.
+        hashes: The dataset's `data_sha256` and `labels_sha256`. By default they are computed.
+        holdout: The dataset's setting. `select` requires that it is above 0.
+        until: An earlier epoch after which to stop. Its checkpoint is kept for good.
+        out: The folder of the weights, the trace and the record. By default `run`.
+        device: The setting `device`.
+        overwrite: Whether to replace a finished run that has other settings.
+        record_divergence: Whether a NaN is recorded in run.json, instead of raising an error.
+        cuda_graphs: The setting `cuda_graphs`.
+        checkpoint_seconds: The time between checkpoints.
     """
+    settings.check_holdout(holdout)
     chosen, out = runtime.prepare(device), out or run
+    last_epoch = min(until or settings.epochs, settings.epochs)
+    stopped_at = last_epoch if last_epoch < settings.epochs else None
     code = code_hashes.hash_code(*records.training_code(settings, images.shape[1:]))
-    data_sha256 = pixels.sha256(images, test_images)
-    fingerprint = records.fingerprint(settings.model_dump(), data_sha256, code)
-    tensors = torch.from_numpy(images), torch.from_numpy(test_images)
+    labels, test_labels = (
+        _all_labels(labels, len(images)),
+        _all_labels(test_labels, len(test_images)),
+    )
+    hashes = hashes or {
+        "data_sha256": pixels.sha256(images, test_images),
+        "labels_sha256": pixels.sha256(labels, test_labels),
+    }
+    fingerprint = records.fingerprint(settings.model_dump(), hashes, code)
     graphed = graph_checks.decide(cuda_graphs, graph_checks.kind_of(settings, code), chosen)
     with tracking.tracked(code) as used_files:
-        training = Training(settings, *tensors, chosen, cuda_graphs=graphed)
+        training = Training(
+            settings,
+            as_tensor(images),
+            as_tensor(test_images),
+            chosen,
+            labels=as_tensor(labels),
+            test_labels=as_tensor(test_labels),
+            cuda_graphs=graphed,
+        )
         with _locked(run) as require_lock:
-            if _is_finished(out, settings, fingerprint, overwrite):
+            if _is_finished(out, settings, fingerprint, stopped_at, overwrite):
                 checkpoints.mark_finished(run)
                 print(f"{run}: already trained", file=sys.stderr)
                 return
+            checks.check_batch_fits(settings, training.model.shape, len(images), chosen)
             for left_by_a_kill in run.rglob(f"{files.PARTIAL}*"):
                 left_by_a_kill.unlink()
             key = checkpoints.key_of(run, settings, fingerprint)
@@ -68,13 +108,19 @@ def train(
                 checkpoints.register(run, key, fingerprint._replace(code=code | used_files))
 
             before_writing()
-            record = describe(training, key, data_sha256)
+            record = describe(training, key, hashes)
+            if settings.conditional and class_names:
+                record["class_names"] = [*class_names]
+            if stopped_at:
+                record["stopped_at"] = stopped_at
             try:
                 record |= train_with_checkpoints(
-                    training, run, key, checkpoint_seconds, before_writing
+                    training, last_epoch, run, key, checkpoint_seconds, before_writing
                 )
-                if not traces.is_traced(training.epoch):
+                if training.trace[-1]["epoch"] != training.epoch:
                     training.trace.append(training.measure())
+                if settings.select:
+                    record["selected_epoch"] = training.selected_epoch
             except Diverged as divergence:
                 if not record_divergence:
                     raise
@@ -82,6 +128,10 @@ def train(
             require_lock()
             write_results(training, run, out, record | {"code": code | used_files})
             checkpoints.mark_finished(run)
+
+
+def _all_labels(labels: Labels | None, count: int) -> Labels:
+    return np.full(count, -1, np.int64) if labels is None else np.asarray(labels, np.int64)
 
 
 @contextmanager
@@ -106,7 +156,9 @@ def _locked(run: Path) -> Iterator[Callable[[], None]]:
         yield require_lock
 
 
-def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwrite: bool) -> bool:
+def _is_finished(
+    run: Path, settings: Settings, fingerprint: Fingerprint, stopped_at: int | None, overwrite: bool
+) -> bool:
     """Return whether the folder already holds this run.
 
     Raises an error if it holds another finished run, unless this one only adds epochs to it.
@@ -123,8 +175,11 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
     changes = fingerprint.changes(earlier, settings.defaults())
     if code_hashes.changed(earlier.code, fingerprint.code):
         changes.append("code")
+    if stopped_at and stopped_at < record.get("stopped_at", earlier.settings["epochs"]):
+        changes.append("stopped_at")
     if not changes:
-        return (run / WEIGHTS).exists() and (run / TRACE).exists()
+        is_whole = (run / WEIGHTS).exists() and (run / TRACE).exists()
+        return is_whole and record.get("stopped_at") == stopped_at
     if earlier.settings["epochs"] < settings.epochs and settings.schedule == "constant":
         changes.remove("epochs")
     if changes and not overwrite:
@@ -136,8 +191,9 @@ def _is_finished(run: Path, settings: Settings, fingerprint: Fingerprint, overwr
     return False
 
 
-def describe(training: Training, key: str, data_sha256: str) -> records.Record:
+def describe(training: Training, key: str, hashes: Mapping[str, Any]) -> records.Record:
     """Return the part of run.json that describes the settings and the images."""
+    used = ["data_sha256", *(["labels_sha256"] if training.settings.uses_labels else [])]
     return {
         "format_version": records.FORMAT_VERSION,
         "key": key,
@@ -145,13 +201,14 @@ def describe(training: Training, key: str, data_sha256: str) -> records.Record:
         "latent_dim": training.model.latent_dim,
         "image_shape": tuple(training.images.shape[1:]),
         "train_images": len(training.images),
-        "data_sha256": data_sha256,
+        **{name: hashes[name] for name in used},
     }
 
 
 def write_results(training: Training, run: Path, out: Path, record: records.Record) -> None:
     table = io.StringIO()
-    writer = csv.DictWriter(table, traces.COLUMNS, lineterminator="\n")
+    losses = sorted({name for row in training.trace for name in row} - {*traces.COLUMNS})
+    writer = csv.DictWriter(table, [*traces.COLUMNS, *losses], lineterminator="\n")
     writer.writeheader()
     writer.writerows(training.trace)
     # All three are written before any is renamed, so a full disk leaves an earlier run intact.
@@ -163,5 +220,7 @@ def write_results(training: Training, run: Path, out: Path, record: records.Reco
             files.write(out / WEIGHTS, b"")
             print(f"{run}: diverged in epoch {record['diverged_epoch']}", file=sys.stderr)
         else:
-            save_tensors(training.model.state_dict(), out / WEIGHTS)
+            save_tensors((training.best or training.model).state_dict(), out / WEIGHTS)
             print(f"{run}: epoch {training.epoch}  {summary(training.trace[-1])}", file=sys.stderr)
+            if training.best:
+                print(f"{run}: selected epoch {training.selected_epoch}", file=sys.stderr)

@@ -1,14 +1,45 @@
-"""The trace: the test error and the latent distances, measured during training."""
+"""The trace: the test error, the latent distances and the mean training losses, by epoch."""
 
 import torch
 from torch import Tensor
 
 from rsvae.distances import Energy, cramer_wold, radon_sobolev, sliced_wasserstein, xi
 from rsvae.models.model import Model, to_unit_range
-from rsvae.util.sizes import MAX_TEST_IMAGES
 
 Row = dict[str, float]
-COLUMNS = ("epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds")
+METRICS = ("reconstruction", "rs", "rs_paper", "sw", "cw")
+# The first columns of trace.csv. The losses follow them.
+COLUMNS = ("epoch", *METRICS, "seconds")
+
+
+class Means:
+    """The mean of each named loss over an epoch's steps.
+
+    Each has a sum and a count that are updated in place, so that a CUDA graph can replay `add`.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.totals: dict[str, Tensor] = {}
+        self.one = torch.ones((), device=device)
+
+    def add(self, values: dict[str, Tensor]) -> None:
+        for name, value in values.items():
+            if name not in self.totals:
+                self.totals[name] = self.one.new_zeros(2, dtype=torch.float64)
+            self.totals[name] += torch.stack([value, self.one])
+
+    def reset(self) -> None:
+        for total in self.totals.values():
+            total.zero_()
+
+    def means(self) -> Row:
+        return {name: total / count for name, (total, count) in self.state().items() if count}
+
+    def state(self) -> dict[str, list[float]]:
+        return {name: total.tolist() for name, total in self.totals.items()}
+
+    def load_state(self, state: dict[str, list[float]]) -> None:
+        self.totals = {k: self.one.new_tensor(v, dtype=torch.float64) for k, v in state.items()}
 
 
 def is_traced(epoch: float) -> bool:
@@ -16,7 +47,7 @@ def is_traced(epoch: float) -> bool:
     return epoch == 1 or epoch % 5 == 0
 
 
-def measure(model: Model, images: Tensor, seed: int) -> Row:
+def measure(model: Model, images: Tensor, seed: int, labels: Tensor | None = None) -> Row:
     """Returns the images' mean squared error and the distances from their latents to N(0, I).
 
     All the images form one sample. A stochastic encoder gets zero noise for the error, and noise
@@ -24,12 +55,14 @@ def measure(model: Model, images: Tensor, seed: int) -> Row:
     """
     if model.encoder is None:
         return {}
-    images, generator = images[:MAX_TEST_IMAGES], torch.Generator().manual_seed(seed)
-    latents = model.encode(images)
-    batches = zip(latents.split(model.batch_size), images.split(model.batch_size), strict=True)
-    errors = [model.decode(z).sub_(to_unit_range(x)).square_().sum() for z, x in batches]
+    generator, latents = torch.Generator().manual_seed(seed), model.encode(images, labels=labels)
+    errors = []
+    for start in range(0, len(images), model.batch_size):
+        part = slice(start, start + model.batch_size)
+        decoded = model.decode(latents[part], labels=None if labels is None else labels[part])
+        errors.append(decoded.sub_(to_unit_range(images[part].to(model.device))).square_().sum())
     if model.encoder.noise_dim:
-        latents = model.encode(images, generator=generator)
+        latents = model.encode(images, labels=labels, generator=generator)
     exact = radon_sobolev(latents).item()
     # The paper's equation 20 approximates only ξ, the distance from one point to N(0, I).
     radii, dim = latents.double().norm(dim=1), model.latent_dim
