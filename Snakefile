@@ -34,7 +34,8 @@ report: "workflow/report/workflow.rst"
 pathvars:
     results=str(plan.paths.root),
     logs="<results>/logs",
-    run="{dataset}/{model}/seed{seed}",
+    # With `score_epochs`, {stage} is /epochN for the weights after epoch N. Otherwise it is empty.
+    run="{dataset}/{model}/seed{seed}{stage}",
     # The version of a run that later jobs read. Their folders are inside it.
     trained="<results>/runs/<run>/versions/{version}",
 
@@ -70,20 +71,17 @@ else:
     experiment, needs = plan.experiment, plan.resources
     output_of, unfinished = plan.output_of, plan.unfinished
 
-    if not workflow.is_main_process:
-        # Snakemake does not pass the profile's limit on, so a submission's jobs would run at once.
-        workflow.register_resource("turn", 1)
-
     wildcard_constraints:
         dataset=r"[\w-]+",
         model=r"[\w.-]+",
         seed=r"\d+",
+        stage=r"(?:/epoch\d+)?",
         extractor=r"\w+",
         sampler=r"\w+",
         version=KEY,
 
     onstart:
-        plan.announcement.make()
+        plan.on_start()
         # Starting the fork server takes about as long as the imports of three jobs.
         shell.prefix(shell_prefix(conda=IN_CONDA, fork_server=len(workflow.dag) > 3))
 

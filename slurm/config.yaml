@@ -30,10 +30,12 @@ jobs: 64
 resources:
   local_jobs: 4  # The jobs at once on the login node. Snakemake's own `local-cores` has no effect.
   gpu: 1  # For each submission.
-  turn: 1  # A submission runs one job at a time, so it needs only the largest job's memory.
+  slots: 8  # For each submission. A dense network's training takes one, and most other jobs more.
 set-resource-scopes:
   gpu: local
-  turn: local
+  slots: local
+# Eight runs of dense networks share one submission and its GPU.
+group-components: [run=8]
 # A retry gets more memory and time, and training resumes from its checkpoint.
 retries: 3
 keep-going: true

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -286,6 +287,28 @@ def test_a_run_that_was_copied_in_is_not_trained_again(study):
     output = study.snakemake("traces", config=["experiment=other"])
     assert planned_runs(output) == {"t/mine/seed0"}
     assert not trained_runs(output)
+
+
+@pytest.mark.parametrize("schedule", ["constant", "cosine"])
+def test_score_epochs_scores_one_training_at_each_epoch(study, schedule):
+    study.edit(
+        "config.yaml", "weight: 10", f"weight: 1, schedule: {schedule}, score_epochs: [1, 2]"
+    )
+    output = study.snakemake("scores_by_epoch")
+    assert re.findall(r"resuming after epoch (\d)", output) == ["1", "2"]
+    scores = sorted((study / "results/s/scores/classifier/t/mine").rglob("*.json"))
+    assert [path.stem for path in scores] == ["epoch1", "epoch2", "seed0"]
+    assert len({path.read_text() for path in scores}) == 3
+
+    study.edit("losses.py", "codes", "z")
+    study.snakemake("-n", "scores_by_epoch")
+    study.run("rsvae", "keep")
+    study.run("rsvae", "clean", "--yes")
+    assert rules(study.snakemake("-n", "scores_by_epoch")) == {"scores_by_epoch"}
+    in_stages = weights(study)
+    study.edit("config.yaml", ", score_epochs: [1, 2]", "")
+    study.snakemake(f"{RUN}/run.json", "--forcerun", "train")
+    assert weights(study) == in_stages
 
 
 def test_a_diverged_run_is_a_result(study):

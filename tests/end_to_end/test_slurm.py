@@ -156,3 +156,36 @@ def test_a_run_is_one_submission_and_resumes_when_preempted_or_forgotten(tmp_pat
     # The check, and one submission for the two new samplers of the trained run.
     assert submissions("samplers=[gmm, reconstruction]") == 2
     assert submissions() == 0
+
+
+# Stands for NVIDIA's control program, and notes each start and stop of a daemon.
+MPS_CONTROL = """#!/bin/bash
+[ "$1" = -d ] && command=start || read command
+[ $command != get_server_list ] && echo $command $SLURM_JOB_ID >> {log}
+"""
+
+
+@CLUSTER
+def test_eight_dense_runs_share_one_submission_one_gpu_and_one_mps_daemon(tmp_path):
+    run("rsvae", "init", tmp_path)
+    np.save(tmp_path / "blobs.npy", blobs(40))
+    dense = {"blobs": {"source": "blobs.npy", "network": "dense"}}
+    changes = {"models": ["rs"], "seeds": [*range(8)], "threads": 1, "dataset_settings": dense}
+    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(CONFIG | changes | {"epochs": 1}))
+    control = tmp_path / "nvidia-cuda-mps-control"
+    control.write_text(MPS_CONTROL.format(log=tmp_path / "mps.log"))
+    control.chmod(0o755)
+    targets = [f"results/full/runs/blobs/rs/seed{seed}/run.json" for seed in range(8)]
+    options = "--cores 8 --profile slurm --configfile tiny.yaml --seconds-between-status-checks 1"
+    options += " --slurm-init-seconds-before-status-checks 1"
+    path = {"PATH": f"{tmp_path}:{ENVIRONMENT['PATH']}"}
+    output = run("snakemake", *targets, *options.split(), cwd=tmp_path, env=path)
+
+    check, runs = re.findall(r"with SLURM jobid (\d+)", output)
+    fields = "tres-per-job:|,NumCPUs:|,MinMemory:|,TimeLimit:"
+    queue = run("squeue", "--noheader", "--states=all", f"--jobs={runs}", f"--Format={fields}")
+    # The runs train side by side: eight times the cores and memory of one, in the time of one.
+    assert queue.strip().split("|") == ["gres:gpu:1", "8", "32000M", "11:00"]
+    assert all((tmp_path / target).exists() for target in targets)
+    daemons = (tmp_path / "mps.log").read_text().splitlines()
+    assert daemons == [f"{act} {job}" for job in (check, runs) for act in ("start", "quit")]

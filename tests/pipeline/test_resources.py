@@ -24,7 +24,8 @@ def test_three_samplers_and_50000_samples_fit_in_a_day(tmp_path, monkeypatch, de
     ]
     changes += ["samplers=[prior, gmm, reconstruction]", "features=[inception, dinov2]"]
     plan = Plan(Jobs(Experiment.of(schema.load(texts=changes))), tmp_path)
-    needs, run = Resources(plan), SimpleNamespace(dataset="cifar10", model="rs_sharp")
+    needs, run = Resources(plan), SimpleNamespace(dataset="cifar10", model="rs_sharp", seed="0")
+    (run.key,) = (key for key, job in plan.jobs.items() if job.rule == "train")
     keys = [key for key, job in plan.jobs.items() if job.run and job.rule != "train"]
     others = [needs.minutes(SimpleNamespace(key=key), attempt) for key in keys]
     assert len(others) == 19

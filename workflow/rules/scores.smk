@@ -22,7 +22,7 @@ rule classifier:
     resources:
         gpu=needs.gpus,
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_images,
         runtime=needs.minutes,
     params:
@@ -45,14 +45,14 @@ rule features:
     wildcard_constraints:
         key=unfinished("features"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     threads: plan.config.threads
     resources:
         gpu=needs.gpus,
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_features,
         runtime=needs.minutes,
     params:
@@ -75,13 +75,13 @@ rule score:
     wildcard_constraints:
         key=unfinished("score"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     threads: plan.config.threads
     resources:
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_features,
         runtime=needs.minutes,
     params:
@@ -106,12 +106,12 @@ rule memorisation:
     wildcard_constraints:
         key=unfinished("memorisation"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     resources:
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_features,
         runtime=needs.minutes,
     params:

@@ -1,8 +1,10 @@
-# On a cluster, the jobs of the group "run" are one submission, in which they take turns.
+# On a cluster, a run's jobs are one submission. Runs of the group "run" can share one.
 
 
 rule check:
     """Check that the GPU's results match the CPU's, before any job that may use a GPU."""
+    input:
+        plan.always("logs/check.passed"),
     output:
         temp(touch("<logs>/check.passed")),
     log:
@@ -20,12 +22,31 @@ rule check:
         "rsvae step check 2>&1 | tee {log:q}"
 
 
+rule submission:
+    """On a cluster, request a run's GPU, and join the run's jobs into one submission."""
+    input:
+        plan.always("logs/submission/{dataset}/{model}/seed{seed}.started"),
+    output:
+        temp(touch("<logs>/submission/{dataset}/{model}/seed{seed}.started")),
+    group:
+        needs.group
+    resources:
+        gpu=needs.gpus_of_run,
+        local_jobs=0,
+        slots=1,
+        mem_mb=100,
+        runtime=0,
+
+
 # Snakemake deletes a job's outputs before it starts, so the checkpoints are not outputs.
 rule train:
     input:
         images=output_of("data", "train.npy"),
         test_images=output_of("data", "test.npy"),
         summary=output_of("data", "summary.json"),
+        # Only some runs have these three inputs.
+        labels=output_of("data", "labels.npy"),
+        test_labels=output_of("data", "test_labels.npy"),
         authors_weights=output_of("authors_weights", "weights.pkl"),
         after=plan.prerequisites,
     output:
@@ -37,14 +58,13 @@ rule train:
     wildcard_constraints:
         key=unfinished("train"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     threads: plan.config.threads
     resources:
-        gpu=needs.gpus,
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_images,
         runtime=needs.training_minutes,
     params:
@@ -52,27 +72,17 @@ rule train:
     shell:
         "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
         " --images {input.images:q} --test-images {input.test_images:q}"
+        " --labels={input.labels:q} --test-labels={input.test_labels:q}"
         " --summary {input.summary:q} --file={input.authors_weights:q}"
         " --weights {output.weights:q} --trace {output.trace:q} --record {output.record:q}"
         " 2>&1 | tee {log:q}"
-
-
-rule submission:
-    """Take the place of `train` for a trained run, so that its other jobs are one submission."""
-    output:
-        temp(touch("<logs>/submission/<run>.started")),
-    group:
-        "run"
-    resources:
-        local_jobs=0,
-        turn=1,
-        runtime=0,
 
 
 rule samples:
     input:
         weights=output_of("train", "weights.safetensors"),
         images=output_of("data", "train.npy"),
+        labels=output_of("data", "labels.npy"),  # Only for a conditional run.
         after=plan.prerequisites,
     output:
         samples="<trained>/samples/{sampler}/{key}/samples.npy",
@@ -81,19 +91,19 @@ rule samples:
     wildcard_constraints:
         key=unfinished("samples"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     resources:
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_features,
         runtime=needs.minutes,
     params:
         settings=plan.settings,
     shell:
         "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
-        " --weights {input.weights:q} --images {input.images:q}"
+        " --weights {input.weights:q} --images {input.images:q} --labels={input.labels:q}"
         " --samples {output.samples:q} 2>&1 | tee {log:q}"
 
 
@@ -116,12 +126,12 @@ rule latents:
     wildcard_constraints:
         key=unfinished("latents"),
     group:
-        "run"
+        needs.group
     conda:
         ENV
     resources:
         local_jobs=0,
-        turn=1,
+        slots=needs.slots,
         mem_mb=needs.memory_for_features,
         runtime=needs.minutes,
     params:

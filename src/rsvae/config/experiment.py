@@ -75,6 +75,11 @@ class Experiment:
         """Return the run's complete training settings."""
         return self.config.settings(run.dataset, run.model).model_copy(update={"seed": run.seed})
 
+    def score_epochs(self, run: Run) -> list[int]:
+        """Return the epochs before the last at which the run is scored too. Published runs have none."""
+        is_scored = self.only is None and self.is_trained(run)
+        return self.config.score_epochs_of(run.dataset, run.model) if is_scored else []
+
     def is_trained(self, run: Run) -> bool:
         """Return False for a run that loads the author's weights instead of training."""
         return self.settings(run).weights == "trained"

@@ -62,6 +62,10 @@ class Paths:
     def run(self, run: Run | str) -> Path:
         return self.root / f"runs/{run}"
 
+    def at_epoch(self, run: Run, epoch: int | None) -> Run | str:
+        """Return what stands for a run in the other methods, for one of its `score_epochs`."""
+        return f"{run}/epoch{epoch}" if epoch else run
+
     def record(self, run: Run | str) -> Path:
         return self.run(run) / RECORD
 

@@ -39,11 +39,14 @@ def unused(configs: list[Jobs]) -> Unused:
     in_use = _hashes_in_use(configs[0], stored)
     found, kept_runs = Unused({}, {}), set()
     for folder, hashes in sorted(stored.items()):
-        run = next((one.parent for one in folder.parents if one.name == VERSIONS), None)
         own_files = [*filter(Path.exists, map(folder.joinpath, [*hashes, RECEIPT, ".afresh"]))]
         if parent := next((one for one in folder.parents if one in found.runs), None):
             found.runs[parent] += own_files
-        elif folder in planned or run in waiting or (hashes and {*hashes.values()} <= in_use):
+        elif (
+            folder in planned
+            or waiting & {*folder.parents}
+            or (hashes and {*hashes.values()} <= in_use)
+        ):
             kept_runs.add(folder)
         else:
             (found.runs if WEIGHTS in hashes else found.derived)[folder] = own_files
@@ -59,7 +62,9 @@ def unused(configs: list[Jobs]) -> Unused:
 
 def _is_ours(receipt: Path, root: Path) -> bool:
     """Return whether a receipt is in a version's folder, and not in a copy that the user made."""
-    pattern = rf"(store|runs/[^/]+/[^/]+/seed\d+/{VERSIONS})/(.+/)?[0-9a-f]{{16}}(-\d+)?"
+    pattern = (
+        rf"(store|runs/[^/]+/[^/]+/seed\d+(/epoch\d+)?/{VERSIONS})/(.+/)?[0-9a-f]{{16}}(-\d+)?"
+    )
     return bool(re.fullmatch(pattern, receipt.parent.relative_to(root).as_posix()))
 
 

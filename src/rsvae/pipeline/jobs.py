@@ -38,16 +38,25 @@ class Jobs:
         self._by_folder: dict[Path, Job] = {}
 
         self.data = {name: self._data(name) for name in self.config.datasets}
-        self.train = {run: self._train(run, run in afresh) for run in experiment.runs()}
+        # A run has a training job for each of its `score_epochs`, and a last one.
+        self.trainings = {run: self._trainings(run, run in afresh) for run in experiment.runs()}
+        self.train = {run: trainings[-1] for run, trainings in self.trainings.items()}
         self._weights = cache(self._feature_weights)
         self._real_features = cache(self._features_of_real_images)
-        for run, train in self.train.items():
-            self._evaluate(run, train)
+        for run, trainings in self.trainings.items():
+            for train in trainings:
+                self._evaluate(run, train)
         for baseline in experiment.real_baselines():
             for extractor in experiment.features(baseline):
                 features = self._real_features(baseline.dataset, extractor, "baseline")
                 parent = self.paths.store(f"baseline_score/{extractor}/{baseline.dataset}")
-                self._score("baseline_score", parent, baseline, features, PRIOR)
+                self._score(
+                    "baseline_score",
+                    parent,
+                    self.paths.score(extractor, baseline),
+                    features,
+                    baseline,
+                )
         for name in STUDIES:
             parent, code = self.paths.store(f"studies/{name}"), f"rsvae.studies.{name}:run"
             outputs = {"table": self.paths.study(name)}
@@ -97,19 +106,36 @@ class Jobs:
         job.content_keys.update(sources.content_keys(job, self.data_hashes))
         return self._register(job)
 
-    def _train(self, run: Run, afresh: bool) -> Job:
-        settings = self.experiment.settings(run)
+    def _trainings(self, run: Run, afresh: bool) -> list[Job]:
+        epochs = self.experiment.score_epochs(run)
+        return [
+            self._train(run, *span, afresh)
+            for span in zip([0, *epochs], [*epochs, None], strict=True)
+        ]
+
+    def _train(self, run: Run, after: int, until: int | None, afresh: bool) -> Job:
+        """Return the job that resumes after one epoch, and trains until another or to the end."""
+        settings, stage = self.experiment.settings(run), self.paths.at_epoch(run, until)
+        if until and settings.schedule == "constant":  # More epochs will then not change this key.
+            settings = settings.model_copy(update={"epochs": until})
         inputs = self._inputs(run.dataset, "images", "test_images", "summary")
+        if settings.uses_labels:
+            inputs |= self._inputs(run.dataset, "labels", "test_labels")
         if not self.experiment.is_trained(run):
             inputs["file"] = Output(self._author_weights(run.dataset), "weights")
         options = self.config.model_dump(include={"device", "cuda_graphs"})
-        options |= {"run": self.paths.run(run), "afresh": afresh}
-        # Defaults stay out of the key, so that a release with a new setting trains nothing again.
-        values = settings.model_dump(mode="json", exclude_defaults=True)
-        parent, outputs = self.paths.run(run) / VERSIONS, self.paths.trained(run)
-        code = records.training_code(settings, None)
+        options |= {"run": self.paths.run(run), "afresh": afresh, "after": after, "until": until}
         job = self._job(
-            "train", parent, "", outputs, inputs, values, code, options=options, run=run
+            "train",
+            self.paths.run(stage) / VERSIONS,
+            "",
+            self.paths.trained(stage),
+            inputs,
+            # Defaults stay out of the key, so a release with a new setting trains nothing again.
+            settings.model_dump(mode="json", exclude_defaults=True),
+            records.training_code(settings, None),
+            options=options,
+            run=run,
         )
         job = replace(job, settings=settings.model_dump(mode="json"))
         return self._register(replace(job, folder=self._variant(job, afresh)))
@@ -162,52 +188,59 @@ class Jobs:
         return Output(self._register(replace(job, function=function)), "weights")
 
     def _evaluate(self, run: Run, train: Job) -> None:
-        """Add the jobs that follow a run's training. Their folders are inside its version's."""
-        paths, weights = self.paths, {"weights": Output(train, "weights")}
-        images = self._inputs(run.dataset, "images")
+        """Add the jobs that follow a training. Their folders are inside its version's folder.
+
+        The weights of an earlier epoch only get the scores of the prior's samples.
+        """
+        paths, recipe = self.paths, self.experiment.settings(run)
+        stage = paths.at_epoch(run, train.options["until"])
+        weights = {"weights": Output(train, "weights")}
+        images = self._inputs(run.dataset, "images", *["labels"] * recipe.conditional)
         both_sets = self._inputs(run.dataset, "images", "test_images")
-        settings = {"count": self.config.samples_of(run.dataset), "seed": run.seed}
-        settings["network"] = self.experiment.settings(run).network.name  # type: ignore[assignment]
-        self._add(
-            "latents",
-            train.folder / "latents",
-            "rsvae.evaluation.latents:write_latents",
-            paths.latents(run),
-            weights | both_sets | self._inputs(run.dataset, "labels", "test_labels"),
-            settings,
-            run=run,
-        )
-        for sampler in self.experiment.samplers(run):
+        count = self.config.samples_of(run.dataset)
+        settings = {"count": count, "seed": run.seed, "network": recipe.network.name}
+        if stage == run:
+            self._add(
+                "latents",
+                train.folder / "latents",
+                "rsvae.evaluation.latents:write_latents",
+                paths.latents(run),
+                weights | both_sets | self._inputs(run.dataset, "labels", "test_labels"),
+                settings,
+                run=run,
+            )
+        for sampler in self.experiment.samplers(run) if stage == run else [PRIOR]:
             samples = self._add(
                 "samples",
                 train.folder / f"samples/{sampler}",
                 "rsvae.evaluation.samples:write_samples",
-                {"samples": paths.samples(run, sampler)},
+                {"samples": paths.samples(stage, sampler)},
                 weights | images,
                 settings | {"sampler": sampler},
                 [] if sampler == PRIOR else [SAMPLERS[sampler].code],
                 run=run,
             )
-            self._add(
-                "memorisation",
-                train.folder / f"memorisation/{sampler}",
-                "rsvae.evaluation.neighbours:write_nearest",
-                {"nearest": paths.nearest(run, sampler)},
-                {"samples": Output(samples, "samples"), **both_sets},
-                {},
-                run=run,
-            )
+            if stage == run:
+                self._add(
+                    "memorisation",
+                    train.folder / f"memorisation/{sampler}",
+                    "rsvae.evaluation.neighbours:write_nearest",
+                    {"nearest": paths.nearest(run, sampler)},
+                    {"samples": Output(samples, "samples"), **both_sets},
+                    {},
+                    run=run,
+                )
             for extractor in self.experiment.features(run):
-                name = f"{extractor}/{sampler}"
                 features = self._features(
                     "features",
-                    train.folder / f"features/{name}",
-                    paths.features(extractor, run, sampler),
+                    train.folder / f"features/{extractor}/{sampler}",
+                    paths.features(extractor, stage, sampler),
                     Output(samples, "samples"),
                     (run.dataset, extractor, sampler),
                     run=run,
                 )
-                self._score("score", train.folder / f"score/{name}", run, features, sampler)
+                parent = train.folder / f"score/{extractor}/{sampler}"
+                self._score("score", parent, paths.score(extractor, stage, sampler), features, run)
 
     def _features_of_real_images(self, dataset: str, extractor: str, kind: str) -> Job:
         """`kind` is "test", or "baseline" for the training images that are scored like samples."""
@@ -243,14 +276,14 @@ class Jobs:
             run=run,
         )
 
-    def _score(self, rule: str, parent: Path, run: Run, features: Job, sampler: str) -> None:
+    def _score(self, rule: str, parent: Path, path: Path, features: Job, run: Run) -> None:
         extractor = features.settings["extractor"]
         real = self._real_features(run.dataset, extractor, "test")
         self._add(
             rule,
             parent,
             "rsvae.evaluation.scoring:write_scores",
-            {"score": self.paths.score(extractor, run, sampler)},
+            {"score": path},
             {"real": Output(real, "features"), "generated": Output(features, "features")},
             {},
             [entry.code for entry in SCORES],

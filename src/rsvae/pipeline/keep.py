@@ -17,7 +17,7 @@ from rsvae.pipeline.versions import RECEIPT, Job
 from rsvae.training import checkpoints
 from rsvae.util import code_hashes, files
 from rsvae.util.errors import InputError
-from rsvae.util.fingerprints import Fingerprint
+from rsvae.util.fingerprints import Fingerprint, flat
 
 # The outputs that are kept although their own code changed. All others are quick to compute, and
 # are computed again, so that a corrected score never shows an old value.
@@ -37,9 +37,9 @@ def keep(jobs: Jobs, keys: Collection[str], unfinished: bool | None) -> list[Pat
         elif job not in runs:
             _keep_derived(job, receipts, jobs)
         elif (code := old_code[job]) is not None:
-            folder, settings = jobs.paths.run(runs[job]), jobs.experiment.settings(runs[job])
-            present = status.fingerprint(jobs, runs[job])
-            if _keep_training(folder, job.folder, settings, present, code):
+            folder, settings = jobs.paths.run(runs[job]), Settings(**job.settings)
+            present = status.fingerprint(jobs, job)
+            if _keep_training(folder, job.folder, settings, present, code) and folder not in kept:
                 kept.append(folder)
             if (job.folder / RECORD).exists():
                 versions.finish(job, records.read(job.folder)["code"])
@@ -56,7 +56,7 @@ def keep_run(run: Path, unfinished: bool | None) -> bool:
     nested = (yaml_files.nested(name, value) for name, value in known[-1].settings.items())
     settings = Settings.model_validate(reduce(_deep_merge, nested))
     planned = code_hashes.hash_code(*records.training_code(settings, None))
-    present = records.fingerprint(settings.model_dump(), known[-1].inputs["images"], planned)
+    present = Fingerprint(flat(settings.model_dump()), known[-1].inputs, planned)
     code = _code_in_use(run, planned, unfinished)
     return code is not None and _keep_training(run, run, settings, present, code)
 
@@ -89,7 +89,8 @@ def _keep_training(
 ) -> bool:
     """Copy the checkpoints and the finished version that `old_code` trained with these settings."""
     lineages = checkpoints.fingerprints(run)
-    finished = {folder: records.read(folder) for folder in versions.trained_versions(run)}
+    results = run if out == run else out.parents[1]  # `out` is a version of a run or of an epoch.
+    finished = {folder: records.read(folder) for folder in versions.trained_versions(results)}
     lineages |= {r["key"]: records.recorded_fingerprint(r) for r in finished.values()}
     old_keys = [
         key

@@ -20,6 +20,7 @@ class Plan:
     def __init__(self, jobs: Jobs, snapshot: Path) -> None:
         self.experiment, self.config = jobs.experiment, jobs.config
         self.jobs = {job.folder.name: job for job in jobs.all}
+        self.trainings = jobs.trainings
         # The stored version of each documented path.
         self.stored = {p: Output(job, role) for job in jobs.all for role, p in job.outputs.items()}
         self.pending = {job for job in jobs.all if not job.is_finished()}

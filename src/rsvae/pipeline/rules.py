@@ -15,18 +15,19 @@ from typing import Any, NoReturn
 from snakemake.cli import get_argument_parser
 from snakemake.io import ancient
 
+from rsvae.accel import mps_daemon
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import PAPER, STATE, Run
 from rsvae.pipeline import reference, status
 from rsvae.pipeline.jobs import Jobs
 from rsvae.pipeline.plan import Plan, check
-from rsvae.pipeline.resources import Resources
+from rsvae.pipeline.resources import SLOTS, Resources
 from rsvae.pipeline.versions import Job
 from rsvae.report import catalogue, paper_inputs
 from rsvae.util import snapshots
 from rsvae.util.errors import InputError
-from rsvae.util.gpus import has_nvidia_driver
+from rsvae.util.gpus import assigned_by_slurm, has_nvidia_driver
 
 Wildcards = Any
 InputFunction = Callable[[Wildcards], Any]
@@ -36,6 +37,11 @@ KEY = r"[0-9a-f]{16}(?:-\d+)?"
 def start(workflow: Any) -> "Rules | Experiment":
     """Read the config, take a snapshot and plan. For `experiment: reference`, return its runs."""
     if not workflow.is_main_process:
+        # Snakemake does not pass the profile's limits on to a submission.
+        workflow.register_resource("gpu", 1)
+        workflow.register_resource("slots", SLOTS)
+        if assigned_by_slurm():
+            mps_daemon.start()
         saved = snapshots.resume()
         return Rules(workflow, saved) if isinstance(saved, Plan) else saved
     gc.set_threshold(100_000)  # A plan creates many objects and no garbage.
@@ -105,9 +111,17 @@ class Rules:
 
     def __post_init__(self) -> None:
         self.experiment, self.config = self.plan.experiment, self.plan.config
-        self.paths, self.resources = self.experiment.paths, Resources(self.plan)
+        self.paths = self.experiment.paths
+        self.resources = Resources(self.plan, self.workflow.resource_settings.cores)
         options = ((name, report.options) for name, report in self.plan.reports.items())
         self.artifacts = {name: own["artifact"] for name, own in options if "artifact" in own}
+
+    def on_start(self) -> None:
+        if self.announcement:
+            self.announcement.make()
+        needs_gpu = any(job.rule.name == "check" for job in self.workflow.dag.needrun_jobs())
+        if needs_gpu and not self.workflow.non_local_exec and has_nvidia_driver():
+            mps_daemon.start()
 
     def unfinished(self, rule: str) -> str:
         """Return a regular expression for the keys that this rule has yet to make.
@@ -150,12 +164,25 @@ class Rules:
         on_a_cluster = not self.workflow.is_main_process or self.workflow.non_local_exec
         if job.options.get("device", "cpu") != "cpu" and (on_a_cluster or has_nvidia_driver()):
             paths.append(f"{self.paths.root}/logs/check.passed")
-        if job.run and (train := self.plan.stored[self.paths.record(job.run)].job):
-            if train in self.plan.not_in_use:  # Restoring a run removes other versions' scores.
-                paths.append(str(self.paths.experiment()))
-            if train not in self.plan.pending and on_a_cluster:
+        if job.run:
+            trainings = self.plan.trainings[job.run]
+            if any(training in self.plan.not_in_use for training in trainings):
+                paths.append(str(self.paths.experiment()))  # Its job removes stale scores.
+            if job in trainings:  # It resumes where the jobs of earlier `score_epochs` stop.
+                earlier = trainings[: trainings.index(job)]
+                paths += [str(one.files["record"]) for one in earlier if one in self.plan.pending]
+            if on_a_cluster:
                 paths.append(f"{self.paths.root}/logs/submission/{job.run}.started")
         return paths
+
+    def always(self, output: str) -> InputFunction:
+        """Return an input function that makes the job with this output run whenever it is needed."""
+
+        def no_input(wildcards: Wildcards) -> list[str]:
+            self._force([self.paths.root / output.format(**wildcards)])
+            return []
+
+        return no_input
 
     def version_of(self, wildcards: Wildcards) -> list[str]:
         """Return the inputs of the job that stands for a result's documented path."""

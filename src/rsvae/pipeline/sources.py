@@ -41,7 +41,7 @@ def data_hashes(job: Job) -> dict[str, str]:
     try:
         return load_split(**settings, **job.options).hashes()
     except InputError:  # The dataset's own job reports the error, if it is needed.
-        return {}
+        return dict.fromkeys(HASH_NAMES.values(), "")
 
 
 def content_keys(job: Job, hashes_of: Callable[[Job], dict[str, str]]) -> dict[str, str]:
@@ -57,7 +57,5 @@ def content_keys(job: Job, hashes_of: Callable[[Job], dict[str, str]]) -> dict[s
         summary = receipt.with_name(job.names["summary"])
         if summary.exists() and (earlier := files.read_json(receipt).get("content_keys")):
             before, now = files.read_json(summary), hashes_of(job)
-            keys |= {
-                role: earlier[role] for role, n in HASH_NAMES.items() if before[n] == now.get(n)
-            }
+            keys |= {role: earlier[role] for role, n in HASH_NAMES.items() if before[n] == now[n]}
     return {role: keys.get(role, job.folder.name) for role in HASH_NAMES}

@@ -60,10 +60,9 @@ def _state(jobs: Jobs, run: Run, is_scored: bool) -> tuple[int, str]:
     return 0, f"outdated: {reason}" if reason else "waiting"
 
 
-def fingerprint(jobs: Jobs, run: Run) -> Fingerprint:
-    """Return what the run's record will hold, as far as that is known before training."""
-    job, images = jobs.train[run], jobs.data_hashes(jobs.data[run.dataset]).get("data_sha256")
-    return records.fingerprint(job.settings, images, job.code)
+def fingerprint(jobs: Jobs, job: Job) -> Fingerprint:
+    """Return what a training job's record will hold, as far as that is known beforehand."""
+    return records.fingerprint(job.settings, jobs.data_hashes(job.inputs["images"].job), job.code)
 
 
 def why_outdated(jobs: Jobs, run: Run) -> str:
@@ -77,13 +76,13 @@ def why_outdated(jobs: Jobs, run: Run) -> str:
     ]
     if not finished and not started:
         return ""
-    present = fingerprint(jobs, run)
+    present = fingerprint(jobs, jobs.train[run])
 
     def changes(earlier: Fingerprint) -> list[str]:
         found = present.changes(earlier, defaults)
         code = code_hashes.changed(earlier.code, present.code, jobs.hash_file)
         names = [name for name in code if ":" not in name]
-        if code and set(found) <= {"images", "epochs"}:
+        if code and set(found) <= {"images", "labels", "epochs"}:
             found.append(f"code ({', '.join(names)})" if 0 < len(names) <= 3 else "code")
         return found
 
@@ -98,7 +97,7 @@ def _resumable(jobs: Jobs, run: Run) -> list[Path]:
     folder, settings = jobs.paths.run(run), jobs.experiment.settings(run)
     if not checkpoints.fingerprints(folder):
         return []
-    key = checkpoints.key_of(folder, settings, fingerprint(jobs, run))
+    key = checkpoints.key_of(folder, settings, fingerprint(jobs, jobs.train[run]))
     return checkpoints.saved(folder, key, settings.epochs)
 
 
@@ -112,12 +111,8 @@ class Announcement:
 
     def add(self, job: Job) -> None:
         """Note that Snakemake has put this job in its DAG."""
-        if (
-            job.run
-            and job.rule == "train"
-            and job.run not in self.reasons
-            and not job.is_finished()
-        ):
+        is_last_training = job.run and job is self.jobs.train[job.run]
+        if job.run and is_last_training and job.run not in self.reasons and not job.is_finished():
             forced = job.options["afresh"] and versions.trained_versions(job.options["run"])
             self.reasons[job.run] = "--forcerun" if forced else why_outdated(self.jobs, job.run)
 
@@ -127,7 +122,9 @@ class Announcement:
         self.is_due, runs_by_reason = False, defaultdict(list)
         outdated = {run: reason for run, reason in self.reasons.items() if reason}
         # Without an announcement, `keep` accepts no run. It does accept samples and features.
-        unannounced = {job for run, job in self.jobs.train.items() if run not in outdated}
+        unannounced = {
+            j for run, own in self.jobs.trainings.items() if run not in outdated for j in own
+        }
         plan = {
             "config": self.jobs.config.model_dump(mode="json", exclude_unset=True),
             "config_files": self.config_files,

@@ -93,24 +93,26 @@ def train(
     values: dict[str, Any],
     run: Path,
     afresh: bool,
-    device: str,
-    cuda_graphs: bool | str,
+    after: int,
     file: Path | None = None,
+    **options: Any,
 ) -> None:
     """Train a run into the folder of `record`, or import the author's weights from `file`."""
     import numpy as np
 
     settings, dataset, out = Settings(**values), files.read_json(summary), record.parent
     print(dataset["read"]["line"], file=sys.stderr)
+    hashes = {name: dataset[name] for name in sources.HASH_NAMES.values()}
     code = code_hashes.hash_code(*records.training_code(settings, tuple(dataset["shape"])))
-    fingerprint = records.fingerprint(values, dataset["data_sha256"], code)
+    fingerprint = records.fingerprint(values, hashes, code)
     if afresh and not (out / ".afresh").exists():  # A retry resumes from its own checkpoints.
         for checkpoint in checkpoints.saved(run, checkpoints.key_of(run, settings, fingerprint)):
-            checkpoint.unlink()
+            if checkpoints.epoch_of(checkpoint) > after or not after:
+                checkpoint.unlink()
         files.write(out / ".afresh", "")
     # The run may have been copied from elsewhere. Or a later job of its cluster submission failed,
     # and Snakemake then deleted the outputs of the whole submission.
-    for folder in [] if afresh else versions.trained_versions(run):
+    for folder in [] if afresh else versions.trained_versions(out.parents[1]):
         earlier = records.recorded_fingerprint(records.read(folder))
         is_whole = all((folder / path.name).exists() for path in (weights, trace))
         changes = fingerprint.changes(earlier, settings.defaults())
@@ -119,9 +121,11 @@ def train(
                 files.copy(folder / path.name, path)
             print(f"Copied the finished run from {folder}", file=sys.stderr)
             return
-    arrays = np.load(images), np.load(test_images)
     if file:
+        arrays = np.load(images), np.load(test_images)
         load("rsvae.training.author_weights:import_weights")(settings, *arrays, out, file)
         return
-    options = {"device": device, "cuda_graphs": cuda_graphs, "record_divergence": True}
-    load("rsvae.training.runs:train")(settings, *arrays, run, out=out, overwrite=True, **options)
+    options |= {role: np.load(options[role]) for role in {"labels", "test_labels"} & {*options}}
+    options |= {"out": out, "hashes": hashes, "overwrite": True, "record_divergence": True}
+    mapped = np.load(images, "r"), np.load(test_images, "r")
+    load("rsvae.training.runs:train")(settings, *mapped, run, **options)

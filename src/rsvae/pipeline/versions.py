@@ -116,7 +116,7 @@ def put_in_use(job: Job, paths: Paths) -> None:
 
 def _retire_run(job: Job, run: Run, paths: Paths) -> None:
     """Store the version in use if it has no folder yet, and remove what other weights made."""
-    folder, weights = paths.run(run), paths.weights(run)
+    folder, weights = job.outputs["record"].parent, job.outputs["weights"]
     if all(path.exists() for path in job.outputs.values()):
         record = files.sha256(folder / RECORD)
         if record not in (files.sha256(one / RECORD) for one in trained_versions(folder)[1:]):
@@ -125,13 +125,21 @@ def _retire_run(job: Job, run: Run, paths: Paths) -> None:
                 files.copy(path, version / path.name)
             _seal(version, [*job.names.values()], {})
     if not weights.exists() or files.sha256(weights) != Output(job, "weights").sha256:
-        derived = [*paths.latents(run).values()]
-        for name, sampler in product(EXTRACTORS, [PRIOR, *SAMPLERS]):
-            derived += paths.samples(run, sampler), paths.nearest(run, sampler)
-            derived += paths.features(name, run, sampler), paths.score(name, run, sampler)
-        for path in derived:
-            path.unlink(missing_ok=True)
+        _remove_derived(paths.at_epoch(run, job.options["until"]), paths)
+        # If the config has `score_epochs`, their own jobs have replaced these results already.
+        for earlier in [] if job.options["after"] else folder.glob("epoch[0-9]*"):
+            stage = f"{run}/{earlier.name}"
+            _remove_derived(stage, paths, *paths.trained(stage).values())
     checkpoints.mark_finished(folder)
+
+
+def _remove_derived(run: Run | str, paths: Paths, *others: Path) -> None:
+    derived = [*paths.latents(run).values()]
+    for name, sampler in product(EXTRACTORS, [PRIOR, *SAMPLERS]):
+        derived += paths.samples(run, sampler), paths.nearest(run, sampler)
+        derived += paths.features(name, run, sampler), paths.score(name, run, sampler)
+    for path in (*derived, *others):
+        path.unlink(missing_ok=True)
 
 
 def _seal(folder: Path, names: list[str], facts: dict[str, Any]) -> None:
