@@ -76,7 +76,7 @@ class Experiment:
         return self.config.settings(run.dataset, run.model).model_copy(update={"seed": run.seed})
 
     def score_epochs(self, run: Run) -> list[int]:
-        """Return the epochs before the last at which the run is scored too. Published runs have none."""
+        """Return the earlier epochs at which the run is scored too. Published runs have none."""
         is_scored = self.only is None and self.is_trained(run)
         return self.config.score_epochs_of(run.dataset, run.model) if is_scored else []
 

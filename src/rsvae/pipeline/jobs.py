@@ -125,6 +125,7 @@ class Jobs:
             inputs["file"] = Output(self._author_weights(run.dataset), "weights")
         options = self.config.model_dump(include={"device", "cuda_graphs"})
         options |= {"run": self.paths.run(run), "afresh": afresh, "after": after, "until": until}
+        options["holdout"] = self.config.data(run.dataset).holdout
         job = self._job(
             "train",
             self.paths.run(stage) / VERSIONS,

@@ -22,6 +22,7 @@ from rsvae.util.fingerprints import Fingerprint, flat
 # The outputs that are kept although their own code changed. All others are quick to compute, and
 # are computed again, so that a corrected score never shows an old value.
 EXPENSIVE = {"classifier", "samples", "features", "test_features", "baseline_features"}
+AUTO_SHAPES = {"dense": (1, 28, 28), "resnet": (3, 256, 256)}
 Code = dict[str, str]
 
 
@@ -120,16 +121,13 @@ def _keep_training(
 
 def _present_code(settings: Settings, old_code: Code, finished: list[records.Record]) -> Code:
     """Return the hashes that the run would record now, with the user's files that it opened."""
-    # A checkpoint does not record the images' shape, but its code shows which network `auto` chose.
-    was_dense = any(name.endswith("models/dense.py") for name in old_code)
-    channels, height, width = (
-        finished[0]["image_shape"] if finished else (1 if was_dense else 3, 28, 28)
-    )
+    # Which network `auto` chose shows in the old code, since a checkpoint records no image shape.
+    shapes = (shape for name, shape in AUTO_SHAPES.items() if f"rsvae/models/{name}.py" in old_code)
     users = [name for name in old_code if not name.startswith("rsvae/") and ":" not in name]
     opened = {name: value for name in users if (value := code_hashes.hash_file(name))}
-    return opened | code_hashes.hash_code(
-        *records.training_code(settings, (channels, height, width))
-    )
+    channels, height, width = finished[0]["image_shape"] if finished else next(shapes, (3, 32, 32))
+    references = records.training_code(settings, (channels, height, width))
+    return opened | code_hashes.hash_code(*references)
 
 
 def _receipts_by_file(root: Path) -> dict[str, list[Fingerprint]]:

@@ -176,7 +176,7 @@ class Rules:
         return paths
 
     def always(self, output: str) -> InputFunction:
-        """Return an input function that makes the job with this output run whenever it is needed."""
+        """Return an input function that forces the job with this output, if it is needed."""
 
         def no_input(wildcards: Wildcards) -> list[str]:
             self._force([self.paths.root / output.format(**wildcards)])

@@ -25,6 +25,7 @@ NOT_HASHED = (
     *(f"rsvae/util/{name}.py" for name in ("limits", "devices", "gpus", "fingerprints")),
     *(f"rsvae/util/{name}.py" for name in ("loading", "code_hashes", "snapshots", "tracking")),
     *(f"rsvae/training/{name}.py" for name in ("runs", "resuming", "checkpoints", "graph_checks")),
+    "rsvae/training/tensorboard_logs.py",
 )
 # The value that stands for the name of a function among the hashes of files.
 CALLED = "called"
