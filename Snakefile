@@ -16,7 +16,7 @@ if not workflow.is_main_process:  # A cluster job uses the code as it was when s
     sys.path.insert(0, os.environ["RSVAE_SNAPSHOT"])
 
 from rsvae.pipeline import reference, slurm
-from rsvae.pipeline.rules import KEY, Rules, refusals, shell_prefix, start
+from rsvae.pipeline.rules import Rules, refusals, shell_prefix, start
 
 plan = start(workflow)
 
@@ -35,9 +35,9 @@ pathvars:
     results=str(plan.paths.root),
     logs="<results>/logs",
     # With `score_epochs`, {stage} is /epochN for the weights after epoch N. Otherwise it is empty.
-    run="{dataset}/{model}/seed{seed}{stage}",
+    run=r"{dataset,[^/]+}/{model,[^/]+}/seed{seed,\d+}{stage,(?:/epoch\d+)?}",
     # The version of a run that later jobs read. Their folders are inside it.
-    trained="<results>/runs/<run>/versions/{version}",
+    trained="<results>/runs/<run>/versions/{version,[^/]+}",
 
 
 paths = plan.paths
@@ -72,13 +72,10 @@ else:
     output_of, unfinished = plan.output_of, plan.unfinished
 
     wildcard_constraints:
-        dataset=r"[\w-]+",
-        model=r"[\w.-]+",
-        seed=r"\d+",
-        stage=r"(?:/epoch\d+)?",
-        extractor=r"\w+",
-        sampler=r"\w+",
-        version=KEY,
+        dataset="[^/]+",
+        model="[^/]+",
+        extractor="[^/]+",
+        sampler="[^/]+",
 
     onstart:
         plan.on_start()
