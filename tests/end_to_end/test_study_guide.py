@@ -87,6 +87,7 @@ def test_an_edited_script_is_run_again_and_nothing_else(study):
 
 
 def test_a_users_rule_is_run_first_and_again_when_its_script_changes(study, tmp_path):
+    (tmp_path / "photos").symlink_to(study.folder.parent / "photos")
     folder = shutil.copytree(study.folder, tmp_path / "study", symlinks=True)
     study = SimpleNamespace(
         folder=folder,

@@ -24,10 +24,15 @@ def test_three_samplers_and_50000_samples_fit_in_a_day(tmp_path, monkeypatch, de
     ]
     changes += ["samplers=[prior, gmm, reconstruction]", "features=[inception, dinov2]"]
     plan = Plan(Jobs(Experiment.of(schema.load(texts=changes))), tmp_path)
+    with (tmp_path / "train.npy").open("wb") as file:
+        file.truncate(50_000 * 3 * 32 * 32)
     needs, run = Resources(plan), SimpleNamespace(dataset="cifar10", model="rs_sharp", seed="0")
     (run.key,) = (key for key, job in plan.jobs.items() if job.rule == "train")
     keys = [key for key, job in plan.jobs.items() if job.run and job.rule != "train"]
     others = [needs.minutes(SimpleNamespace(key=key), attempt) for key in keys]
     assert len(others) == 19
     assert min(others) >= 1
-    assert needs.training_minutes(run, SimpleNamespace(size_mb=185), attempt) + sum(others) <= 1440
+    assert (
+        needs.training_minutes(run, SimpleNamespace(images="train.npy"), attempt) + sum(others)
+        <= 1440
+    )

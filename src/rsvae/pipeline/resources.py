@@ -1,6 +1,7 @@
 """What each job requests from a cluster: a generous estimate, and more on each retry."""
 
 import math
+import os
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,7 @@ class Resources:
 
     def memory_for_images(self, wildcards: Any, input: Any, attempt: int) -> int:
         """Larger sets than 8 GB are read from a memory map, and need not fit."""
-        return int(4000 + 2 * min(input.size_mb, 8000)) * attempt
+        return int(4000 + 2 * min(_megabytes(input), 8000)) * attempt
 
     def memory_for_features(self, wildcards: Any, attempt: int) -> int:
         return (4000 + self.config.samples_of(wildcards.dataset) // 10) * attempt
@@ -56,7 +57,7 @@ class Resources:
         job, run = self.plan.jobs[wildcards.key], _run_of(wildcards)
         settings = self.plan.experiment.settings(run)
         passes = settings.epochs * max(1, 469 / settings.batch_size) * (1 + settings.has_critic)
-        minutes = self._on_this_device(passes * input.size_mb / 1500) * 2 ** (attempt - 1)
+        minutes = self._on_this_device(passes * _megabytes(input) / 1500) * 2 ** (attempt - 1)
         rounds = math.ceil(SLOTS / self.side_by_side) if self._shares_gpu(run) else 1
         # With `score_epochs`, several jobs share the training.
         share = ((job.options["until"] or settings.epochs) - job.options["after"]) / settings.epochs
@@ -85,6 +86,14 @@ class Resources:
 
     def _on_this_device(self, gpu_minutes: float) -> float:
         return 10 + gpu_minutes * (1 if self.gpus else CPU_SLOWDOWN)
+
+
+def _megabytes(input: Any) -> float:
+    """Return the size of a job's images. If they are missing, Snakemake asks again later.
+
+    `input.size_mb` would stay unknown for a job that also waits for others in its submission.
+    """
+    return os.stat(input.images).st_size / 2**20  # noqa: PTH116, as Snakemake matches the name
 
 
 def _run_of(wildcards: Any) -> Run:
