@@ -36,6 +36,19 @@ TO_NORMAL = BETWEEN | {
     "sigreg": seeded(sigreg, directions=20),
 }
 
+AWKWARD = {
+    "far": lambda: torch.randn(600, 8) + 1e4,
+    "clusters": lambda: 1e-3 * torch.randn(600, 8) + 100 * torch.randn(3, 8).repeat(200, 1),
+    "near_duplicates": lambda: torch.randn(300, 8).repeat(2, 1) + 1e-5 * torch.randn(600, 8),
+    "tiny": lambda: 1e-25 * torch.randn(100, 8),
+}
+
+
+def pretend(monkeypatch, device):
+    """Makes CPU tensors take the code paths of "cuda" or "mps"."""
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    monkeypatch.setattr(torch.Tensor, f"is_{device}", True, raising=False)
+
 
 def with_gradient(distance, x, *others):
     x = x.detach().requires_grad_()

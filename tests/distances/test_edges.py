@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from distance_cases import BETWEEN, TO_NORMAL, leaf, seeded, with_gradient
+from distance_cases import AWKWARD, BETWEEN, TO_NORMAL, leaf, seeded, with_gradient
 
 from rsvae.distances import (
     Energy,
@@ -46,14 +46,6 @@ def test_derivatives_with_respect_to_the_weights(kernel, unbiased):
     inputs = leaf(4, 2), leaf(3, 2), leaf(4), leaf(3)
     assert torch.autograd.gradcheck(distances, inputs)
     assert torch.autograd.gradgradcheck(distances, inputs, fast_mode=True)
-
-
-AWKWARD = {
-    "far": lambda: torch.randn(600, 8) + 1e4,
-    "clusters": lambda: 1e-3 * torch.randn(600, 8) + 100 * torch.randn(3, 8).repeat(200, 1),
-    "near_duplicates": lambda: torch.randn(300, 8).repeat(2, 1) + 1e-5 * torch.randn(600, 8),
-    "tiny": lambda: 1e-25 * torch.randn(100, 8),
-}
 
 
 @pytest.mark.parametrize("name", TO_NORMAL)

@@ -5,6 +5,7 @@ from torch import Tensor
 from ._backend.arguments import check_sample, uniform_weights
 from ._backend.potentials import KernelFunction
 from ._backend.terms import mean_within, register
+from .radon_sobolev import unweighted_to_normal
 
 
 def cramer_wold(x: Tensor) -> Tensor:
@@ -26,6 +27,8 @@ def cramer_wold(x: Tensor) -> Tensor:
     count, dim = x.shape[-2:]
     if dim < 2:
         raise ValueError(f"x must have dimension 2 or more for the Cramér-Wold distance, not {dim}")
+    if not x.is_cpu:  # The same formula as one operator, which needs fewer launches.
+        return 2 * unweighted_to_normal(x, "cramer_wold_to_normal", [], "cramer_wold", [], False)
     gamma = _silverman_bandwidth(count)
     within = gamma**-0.5 - mean_within(("cramer_wold", []), x, uniform_weights(x))
     across = (gamma + 0.5 + x.double().square().sum(-1) / (2 * dim - 3)).rsqrt().mean(-1)
@@ -45,5 +48,17 @@ def _kernel(count: int, dim: int) -> KernelFunction:
     def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
         k = (q * kappa).add_(gamma).rsqrt_()
         return gamma**-0.5 - k, k.pow(3).mul_(kappa / 2)
+
+    return value_and_slope
+
+
+@register("cramer_wold_to_normal")
+def _to_normal(count: int, dim: int) -> KernelFunction:
+    """Builds (k(0) + (1 + γ)^(−½)) / 2 − (γ + ½ + κq)^(−½), the g_N that goes with `_kernel`."""
+    gamma, kappa = _silverman_bandwidth(count), 1 / (2 * dim - 3)
+
+    def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
+        k = (q * kappa).add_(gamma + 0.5).rsqrt_()
+        return (gamma**-0.5 + (1 + gamma) ** -0.5) / 2 - k, k.pow(3).mul_(kappa / 2)
 
     return value_and_slope

@@ -12,6 +12,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ._backend.arguments import sum_dtype
 from ._backend.potentials import KernelFunction, Power
 from ._backend.quadrature import Interpolant, cached, matern_mixture, power_mixture
 from ._backend.terms import KernelSpec, at_norms, register
@@ -31,10 +32,13 @@ class Energy:
     Args:
         beta: The exponent β, with 0 < β < 2.
         normal: The formula for g_N. "paper" and "coarse" are biased, and need β = 1.
+        fused: Compute the pairs of float32 CUDA tensors in one Triton kernel, which needs the
+            `triton` package. It has no effect on other tensors, or on second derivatives.
     """
 
     beta: float = 1.0
     normal: Literal["exact", "paper", "coarse"] = "exact"
+    fused: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.beta < 2:
@@ -46,7 +50,7 @@ class Energy:
 
     @property
     def between_points(self) -> KernelSpec:
-        return "power", [float(self.beta)]
+        return "fused_power" if self.fused else "power", [float(self.beta)]
 
     @property
     def to_normal(self) -> KernelSpec:
@@ -117,7 +121,7 @@ def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
     if dim < 1 or dim % 1:
         raise ValueError(f"dim must be 1, 2, 3..., not {dim}")
     radii = a if isinstance(a, Tensor) else torch.tensor(a, dtype=torch.float64)
-    values = at_norms(kernel.to_normal, radii.double()[..., None], dim)
+    values = at_norms(kernel.to_normal, radii.to(sum_dtype(radii))[..., None], dim)
     return values.to(torch.promote_types(radii.dtype, torch.float32))
 
 
@@ -126,6 +130,7 @@ def xi(a: Tensor | float, dim: int, *, kernel: Kernel = ENERGY) -> Tensor:
 
 
 @register("power")
+@register("fused_power")
 def _power(count: int, dim: int, beta: float) -> KernelFunction:
     return Power(beta / 2)
 

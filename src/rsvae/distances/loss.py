@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from ._backend.arguments import check_sample
+from ._backend.arguments import check_sample, sum_dtype
 from ._backend.terms import at_norms, mean_across, mean_within
 from .kernels import ENERGY, Kernel, check_kernel
 from .radon_sobolev import radon_sobolev
@@ -48,7 +48,7 @@ def _distributed_loss(x: Tensor, kernel: Kernel, unbiased: bool) -> Tensor:
     x = check_sample("x", x)
     others, total = _gather_other_points(x.detach(), counts), sum(counts)
     own_weights, other_weights = (
-        part.new_full(part.shape[:-1], 1 / total, dtype=torch.float64) for part in (x, others)
+        part.new_full(part.shape[:-1], 1 / total, dtype=sum_dtype(x)) for part in (x, others)
     )
     to_normal = at_norms(kernel.to_normal, x, x.shape[-1]).sum(-1) / total
     within = mean_within(kernel.between_points, x, own_weights)

@@ -5,7 +5,12 @@ from torch import Tensor
 
 from ._backend.arguments import check_pair, check_sample, normal_points, uniform_weights
 from ._backend.potentials import KernelFunction
+from ._backend.quadrature import cached
 from ._backend.terms import KernelSpec, mean_across, mean_within, register
+
+SCALES = 0.1, 0.2, 0.5, 1, 2, 5, 10
+# Up to this many pairs, a GPU is launch-bound, and takes all the scales at once.
+MAX_PAIRS_AT_ONCE = 2**21
 
 
 def mmd(x: Tensor, y: Tensor | None = None, *, generator: torch.Generator | None = None) -> Tensor:
@@ -43,11 +48,20 @@ def _kernel(count: int, dim: int) -> KernelFunction:
     """Builds h(0) − h = Σ q / (C + q), where q = r²."""
 
     def value_and_slope(q: Tensor) -> tuple[Tensor, Tensor]:
+        if not q.is_cpu and q.numel() <= MAX_PAIRS_AT_ONCE:
+            constants = _constants(dim, q.dtype, q.device)
+            inverses = (q.unsqueeze(-1) + constants).reciprocal_()
+            return q * inverses.sum(-1), (inverses.square() * constants).sum(-1)
         inverses, slope = torch.zeros_like(q), torch.zeros_like(q)
-        for scale in (0.1, 0.2, 0.5, 1, 2, 5, 10):
+        for scale in SCALES:
             inverse = (q + 2 * dim * scale).reciprocal_()
             inverses += inverse
             slope = slope.addcmul(inverse, inverse, value=2 * dim * scale)
         return q * inverses, slope
 
     return value_and_slope
+
+
+@cached
+def _constants(dim: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor([2 * dim * scale for scale in SCALES], dtype=dtype, device=device)

@@ -1,9 +1,11 @@
 """The Radon-Sobolev distance: equation 4 between samples, and remark 8 to N(0, I)."""
 
+from typing import Any
+
 from torch import Tensor
 
-from ._backend import operators, terms
-from ._backend.arguments import check_pair, check_sample, with_weights
+from ._backend import gpu, operators, terms
+from ._backend.arguments import check_pair, check_sample, uniform_weights, with_weights
 from .kernels import ENERGY, Kernel, check_kernel
 
 
@@ -46,8 +48,11 @@ def radon_sobolev(
     if y is None:
         if y_weights is not None:
             raise ValueError("y_weights was given without y: pass y too, or leave both out")
-        x, u = with_weights("x", check_sample("x", x, min_points), x_weights, min_points)
-        return _to_normal(x, u, *kernel.to_normal, *kernel.between_points, unbiased).to(x.dtype)
+        x = check_sample("x", x, min_points)
+        options = *kernel.to_normal, *kernel.between_points, unbiased
+        if x_weights is None:
+            return unweighted_to_normal(x, *options)
+        return _to_normal(*with_weights("x", x, x_weights, min_points), *options).to(x.dtype)
 
     x, y = check_pair(x, y, min_points)
     x, u = with_weights("x", x, x_weights, min_points)
@@ -75,7 +80,9 @@ def _to_normal_with_gradients(
     """
     x_needs_grad, u_needs_grad = needs_grad
     pair_weights = u / (1 - u.square().sum(-1, keepdim=True)) if unbiased else u
-    g_n, slope = terms.at_norms_with_slope((normal_name, normal_parameters), x, x.shape[-1])
+    g_n, slope = terms.build((normal_name, normal_parameters), *x.shape[-2:])(
+        terms.squared_norms(x)
+    )
     scale = -u if x_needs_grad else None
     phi, x_grad = terms.potential(
         (pair_name, pair_parameters), x, None, pair_weights, scale, differentiable
@@ -91,11 +98,29 @@ def _to_normal_with_gradients(
     return value, x_grad, u_grad
 
 
-_to_normal = operators.define(
-    "to_normal",
-    _to_normal_with_gradients,
-    {"x": 2, "weights": 1},
+def _unweighted_with_gradient(x: Tensor, *arguments: Any) -> operators.Results:
+    """Returns the same for equal weights, in x's dtype. A GPU has shortcuts for this case."""
+    *options, (needs_grad,), differentiable = arguments
+    normal, pair, unbiased = options[0:2], options[2:4], options[4]
+    if not differentiable and (shortcut := gpu.choose(x, *pair)):
+        return shortcut(x, normal, pair, x.shape[-2] - unbiased, needs_grad)
+    arguments = *options, [needs_grad, False], differentiable
+    value, x_grad, *_ = _to_normal_with_gradients(x, uniform_weights(x), *arguments)
+    return value.to(x.dtype), x_grad
+
+
+_OPTIONS = (
     "str normal_name, float[] normal_parameters, str pair_name, float[] pair_parameters, "
-    "bool unbiased",
-    size=terms.pairs_size,
+    "bool unbiased"
+)
+_to_normal = operators.define(
+    "to_normal", _to_normal_with_gradients, {"x": 2, "weights": 1}, _OPTIONS, size=terms.pairs_size
+)
+unweighted_to_normal = operators.define(
+    "unweighted_to_normal",
+    _unweighted_with_gradient,
+    {"x": 2},
+    _OPTIONS,
+    size=lambda x: x.shape[-2] * max(x.shape[-2:]),
+    dtype=lambda x: x.dtype,
 )

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ._backend import operators
 from ._backend.arguments import check_sample, random_directions
+from ._backend.quadrature import cached
 from .sliced_wasserstein import mean_over_directions, projections_size
 
 # The trapezoid rule has 17 knots on [0, 3]. The first is left out, as the integrand is 0 there.
@@ -37,13 +38,21 @@ def sigreg(
     return _sigreg(x, thetas.expand(*x.shape[:-2], -1, -1)).to(x.dtype)
 
 
+@cached
+def _knots(dtype: torch.dtype, wide: torch.dtype, device: torch.device) -> tuple[Tensor, ...]:
+    """Returns the knots' numbers, then exp(−t²/2), the weights w and 2wt in the dtype `wide`."""
+    steps = torch.arange(1, KNOTS + 1, dtype=dtype, device=device).unsqueeze(1)
+    t = SPACING * steps.to(wide)
+    gaussian = torch.exp(-t.square() / 2)
+    weights = 2 * SPACING * torch.where(steps == KNOTS, gaussian / 2, gaussian)
+    return steps, gaussian, weights, 2 * weights * t
+
+
 def _value_and_gradient(
     x: Tensor, thetas: Tensor, needs_grad: list[bool], differentiable: bool
 ) -> operators.Results:
-    steps = torch.arange(1, KNOTS + 1, dtype=x.dtype, device=x.device).unsqueeze(1)
-    t = SPACING * steps.double()
-    gaussian = torch.exp(-t.square() / 2)
-    weights = 2 * SPACING * torch.where(steps == KNOTS, gaussian / 2, gaussian)
+    wide = thetas.dtype
+    steps, gaussian, weights, grad_weights = _knots(x.dtype, wide, x.device)
 
     def epps_pulley(projections: Tensor) -> operators.Results:
         # Multiples of 2π are removed in float64, so that large angles stay accurate in float32.
@@ -51,15 +60,15 @@ def _value_and_gradient(
         angles = (math.tau * (turns - turns.round())).to(x.dtype).unsqueeze(-2) * steps
         cosines, sines = angles.cos(), angles.sin()
         real = cosines.mean(-1, keepdim=True) - gaussian
-        imaginary = sines.mean(-1, keepdim=True).double()
+        imaginary = sines.mean(-1, keepdim=True).to(wide)
         value = x.shape[-2] * (weights * (real.square() + imaginary.square())).sum((-3, -2, -1))
         if not needs_grad[0]:
             return value, None
-        cos_factor = (2 * weights * t * imaginary).to(x.dtype)
-        sin_factor = (2 * weights * t * -real).to(x.dtype)
-        return value, torch.addcmul(cosines * cos_factor, sines, sin_factor).sum(-2).double()
+        cos_factor, sin_factor = ((grad_weights * part).to(x.dtype) for part in (imaginary, real))
+        grad = torch.addcmul(cosines * cos_factor, sines, sin_factor, value=-1)
+        return value, grad.sum(-2).to(wide)
 
-    value, *grads = mean_over_directions(epps_pulley, [x.double()], thetas, width=KNOTS)
+    value, *grads = mean_over_directions(epps_pulley, [x.to(wide)], thetas, width=KNOTS)
     return value, None if grads[0] is None else grads[0].to(x.dtype), None
 
 

@@ -1,6 +1,7 @@
 """The sliced Wasserstein distance, and the mean over directions that SIGReg shares with it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib.util import find_spec
 
 import torch
@@ -51,7 +52,9 @@ def sliced_wasserstein(
     x, y = check_pair(x, normal_points(x.shape[-2], x, generator) if y is None else y)
     batch = broadcast_batch(x=x.shape[:-2], y=y.shape[:-2])
     # Projecting in float32 would change the order of points that are far from the origin.
-    return _sliced(*(part.double().expand(*batch, -1, -1) for part in (x, y, thetas))).to(x.dtype)
+    return _sliced(*(part.to(thetas.dtype).expand(*batch, -1, -1) for part in (x, y, thetas))).to(
+        x.dtype
+    )
 
 
 def _value_and_gradients(
@@ -61,7 +64,7 @@ def _value_and_gradients(
     x_count, y_count = x.shape[-2], y.shape[-2]
     sort = _sort_with_numpy if HAS_NUMPY and x.is_cpu and not differentiable else _sort_with_torch
     scatter = Tensor.scatter if differentiable else Tensor.scatter_
-    intervals = None if x_count == y_count else _quantile_intervals(x_count, y_count, x.device)
+    intervals = None if x_count == y_count else _quantile_intervals(x_count, y_count, x)
 
     def wasserstein_1d(a: Tensor, b: Tensor) -> operators.Results:
         """Returns W₂² and its gradients, times K / 2. That scale saves one pass over the data."""
@@ -86,15 +89,15 @@ def _value_and_gradients(
     return value * (2 / x_count), x_grad, y_grad, None
 
 
-def _quantile_intervals(k: int, j: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+def _quantile_intervals(k: int, j: int, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Splits [0, 1] where the quantile function of k points or of j points jumps.
 
     Returns each interval's rank in the first sample, its rank in the second, and its length.
     """
-    jumps = [torch.arange(k, device=device) * j, torch.arange(j, device=device) * k]
+    jumps = [torch.arange(k, device=like.device) * j, torch.arange(j, device=like.device) * k]
     starts = torch.cat(jumps).sort().values  # A shared jump gives an interval of length 0.
     lengths = starts.diff(append=starts.new_full((1,), k * j))
-    return starts // j, starts // k, lengths.double() / (k * j)
+    return starts // j, starts // k, lengths.to(like.dtype) / (k * j)
 
 
 def _sort_with_torch(rows: Tensor, with_order: bool) -> tuple[Tensor, Tensor]:
@@ -136,16 +139,19 @@ def mean_over_directions(
     per_direction = width * max(points.shape[:-1].numel() for points in samples)
     total = thetas.new_zeros(thetas.shape[:-2])
     sums: dict[int, Tensor] = {}  # Shape (..., N, K), for which BLAS is faster than (..., K, N).
-    for chunk in thetas.split(1 + (CPU_CHUNK if thetas.is_cpu else GPU_CHUNK) // per_direction, -2):
-        value, *grads = distance_1d(*(chunk @ points.mT for points in samples))
-        total = total + value
-        for index, grad in enumerate(grads):
-            if grad is None:
-                continue
-            if index in sums:
-                sums[index] += chunk.mT @ grad
-            else:
-                sums[index] = chunk.mT @ grad
+    chunk_size = 1 + (CPU_CHUNK if thetas.is_cpu else GPU_CHUNK) // per_direction
+    # Autocast leaves float64 alone, but would round the float32 matmuls of `mps` to 16 bits.
+    with torch.autocast(thetas.device.type, enabled=False) if thetas.is_mps else nullcontext():
+        for chunk in thetas.split(chunk_size, -2):
+            value, *grads = distance_1d(*(chunk @ points.mT for points in samples))
+            total = total + value
+            for index, grad in enumerate(grads):
+                if grad is None:
+                    continue
+                if index in sums:
+                    sums[index] += chunk.mT @ grad
+                else:
+                    sums[index] = chunk.mT @ grad
     return total / count, *(sums[i].mT / count if i in sums else None for i in range(len(samples)))
 
 

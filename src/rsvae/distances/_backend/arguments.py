@@ -6,6 +6,11 @@ import torch
 from torch import Tensor
 
 
+def sum_dtype(tensor: Tensor) -> torch.dtype:
+    """Returns the dtype of sums on the tensor's device: float64, or float32 on Apple's `mps`."""
+    return torch.float32 if tensor.is_mps else torch.float64
+
+
 def check_sample(name: str, points: Tensor, min_points: int = 1) -> Tensor:
     """Checks that `points` has shape (..., K, N), and returns it in float32 or float64."""
     if not isinstance(points, Tensor):
@@ -19,7 +24,7 @@ def check_sample(name: str, points: Tensor, min_points: int = 1) -> Tensor:
         raise TypeError(f"{name} must be real, not {points.dtype}")
     if points.shape[-2] < min_points:
         raise ValueError(f"{name} has a single point, but an unbiased estimate needs at least two")
-    return points.to(torch.promote_types(points.dtype, torch.float32))
+    return points if points.dtype == torch.float64 else points.float()
 
 
 def check_pair(x: Tensor, y: Tensor, min_points: int = 1) -> tuple[Tensor, Tensor]:
@@ -29,8 +34,7 @@ def check_pair(x: Tensor, y: Tensor, min_points: int = 1) -> tuple[Tensor, Tenso
         raise ValueError(f"x has dimension {x.shape[-1]} but y has {y.shape[-1]}: they must match")
     if x.device != y.device:
         raise ValueError(f"x is on {x.device} but y is on {y.device}: move both to one device")
-    dtype = torch.promote_types(x.dtype, y.dtype)
-    return x.to(dtype), y.to(dtype)
+    return (x, y) if x.dtype == y.dtype else (x.double(), y.double())
 
 
 def broadcast_batch(**batches: torch.Size) -> tuple[int, ...]:
@@ -47,8 +51,8 @@ def broadcast_batch(**batches: torch.Size) -> tuple[int, ...]:
 
 
 def uniform_weights(points: Tensor) -> Tensor:
-    """Returns the weight 1 / K for each point, with shape (..., K), in float64."""
-    return points.new_full(points.shape[:-1], 1 / points.shape[-2], dtype=torch.float64)
+    """Returns the weight 1 / K for each point, with shape (..., K), in `sum_dtype`."""
+    return points.new_full(points.shape[:-1], 1 / points.shape[-2], dtype=sum_dtype(points))
 
 
 def with_weights(
@@ -57,7 +61,7 @@ def with_weights(
     """Returns the points and their checked, normalised weights, broadcast to one batch shape."""
     if weights is None:
         return points, uniform_weights(points)
-    weights = torch.as_tensor(weights, device=points.device, dtype=torch.float64)
+    weights = torch.as_tensor(weights, device=points.device, dtype=sum_dtype(points))
     count = points.shape[-2]
     if weights.shape[-1:] != (count,) or weights.numel() == 0:
         raise ValueError(
@@ -90,7 +94,7 @@ def normal_points(count: int, like: Tensor, generator: torch.Generator | None) -
 
 
 def random_directions(count: int, like: Tensor, generator: torch.Generator | None) -> Tensor:
-    """Draws uniform unit vectors, with shape (count, N), in float64."""
+    """Draws uniform unit vectors, with shape (count, N), in `sum_dtype`."""
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"directions must be 1, 2, 3..., not {count!r}")
-    return torch.nn.functional.normalize(normal_points(count, like, generator).double())
+    return torch.nn.functional.normalize(normal_points(count, like, generator).to(sum_dtype(like)))

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .arguments import sum_dtype
+
 # A value, then its gradient for each input tensor, or None where no gradient is needed.
 Results = tuple[Tensor, *tuple[Tensor | None, ...]]
 # A CPU processes a batch in chunks of about this many elements, which fit in one core's cache.
@@ -21,21 +23,23 @@ def define(
     options: str = "",
     *,
     size: Callable[..., int],
+    dtype: Callable[[Tensor], torch.dtype] = sum_dtype,
 ) -> Callable[..., Tensor]:
     """Returns a differentiable function of `(*tensors, *options)` with one value per sample.
 
     Args:
         name: The operator's name in `torch.ops.rsvae`.
-        compute: `compute(*tensors, *options, needs_grad, differentiable)` returns the values in
-            float64, then the gradient for each tensor whose `needs_grad` flag is set. If
+        compute: `compute(*tensors, *options, needs_grad, differentiable)` returns the values,
+            then the gradient for each tensor whose `needs_grad` flag is set. If
             `differentiable` is true, it must use only operations that torch can differentiate and
             vmap. Otherwise it may branch on values and write in place.
         tensors: Each tensor's name, and how many trailing dimensions belong to one sample. The
             leading dimensions are the batch, and must be the same in all tensors.
         options: The other arguments, in torch's schema syntax.
         size: `size(*tensors)` estimates the number of elements in memory for one sample.
+        dtype: Returns the dtype of the values, given the first tensor.
     """
-    rules = _Rules(compute, list(tensors.values()), size)
+    rules = _Rules(compute, list(tensors.values()), size, dtype)
 
     class Eager(torch.autograd.Function):
         @staticmethod
@@ -83,9 +87,13 @@ class _Rules:
     """The forward, backward and vmap rules. `inputs` is always (*tensors, *options, needs_grad)."""
 
     def __init__(
-        self, compute: Callable[..., Results], sample_dims: list[int], size: Callable[..., int]
+        self,
+        compute: Callable[..., Results],
+        sample_dims: list[int],
+        size: Callable[..., int],
+        dtype: Callable[[Tensor], torch.dtype],
     ) -> None:
-        self.compute, self.size = compute, size
+        self.compute, self.size, self.dtype = compute, size, dtype
         self.sample_dims, self.count = sample_dims, len(sample_dims)
 
     def forward(self, *inputs: Any) -> Results:
@@ -110,7 +118,7 @@ class _Rules:
             tensor.new_empty(tensor.shape) if needs_grad else None
             for tensor, needs_grad in zip(inputs, inputs[-1], strict=False)
         )
-        return inputs[0].new_empty(self._batch(inputs[0]), dtype=torch.float64), *gradients
+        return inputs[0].new_empty(self._batch(inputs[0]), dtype=self.dtype(inputs[0])), *gradients
 
     def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[: self.count], *output[1:])

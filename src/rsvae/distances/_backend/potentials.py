@@ -12,9 +12,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .arguments import sum_dtype
+
 # Maps squared lengths q to the value g(q) and the slope g′(q).
 KernelFunction = Callable[[Tensor], tuple[Tensor, Tensor]]
-# φ with shape (..., K) in float64, and ∇φ with shape (..., K, N) if it was requested.
+# φ with shape (..., K) in `sum_dtype`, and ∇φ with shape (..., K, N) if it was requested.
 Potential = tuple[Tensor, Tensor | None]
 
 # Points per block on a CPU. The pairs of two blocks fit in one core's cache.
@@ -46,8 +48,8 @@ class Power:
 
     def ratio_(self, q: Tensor) -> Tensor:
         """Computes g(q) / q in place."""
-        if self.exponent == 0.5:  # For other exponents, pow is slower than log and exp.
-            return q.pow_(-0.5)
+        if self.exponent == 0.5 or not q.is_cpu:  # Otherwise pow is slower than log and exp.
+            return q.pow_(self.exponent - 1)
         return q.log_().mul_(self.exponent - 1).exp_()
 
 
@@ -60,7 +62,7 @@ def by_differences(
     for rows in x.split(1 + (CPU_CHUNK if x.is_cpu else GPU_CHUNK) // sources.numel(), -2):
         differences = rows.unsqueeze(-2) - sources
         value, slope = _at_differences(g, differences)
-        phi = (value * weights).sum(-1, dtype=torch.float64)
+        phi = (value * weights).sum(-1, dtype=sum_dtype(x))
         factor = (2 * slope * weights).unsqueeze(-1)
         parts.append((phi, (differences * factor).sum(-2) if with_grad else None))
     return _concatenate(parts)
@@ -85,6 +87,14 @@ def by_float64_matmul(
     return phi, None if grad is None else grad.to(x.dtype)
 
 
+def median(points: Tensor) -> Tensor:
+    """Returns each sample's median, with shape (B, 1, N).
+
+    On CUDA, `torch.median` would raise an error under `torch.use_deterministic_algorithms`.
+    """
+    return points.sort(1).values[:, points.shape[1] // 2, None]
+
+
 def _by_blocks(
     g: KernelFunction, x: Tensor, y: Tensor | None, weights: Tensor, with_grad: bool, upcast: bool
 ) -> Potential:
@@ -92,7 +102,7 @@ def _by_blocks(
     x, weights = x.reshape(-1, *shape[-2:]), weights.reshape(-1, weights.shape[-1])
     points = x if y is None else y.reshape(-1, *y.shape[-2:])
     # One outlier can move the mean so far that all other points would count as equal.
-    centre = points.median(1, keepdim=True).values if upcast else points.mean(1, keepdim=True)
+    centre = median(points) if upcast else points.mean(1, keepdim=True)
     sources = _split(points, centre, weights, upcast)
     targets = sources if y is None else _split(x, centre, x.new_ones(x.shape[:2]), upcast)
     for index, a in enumerate(targets):

@@ -1,6 +1,6 @@
 """The differentiable terms of the formulas: a kernel function of pairs of points, or of norms.
 
-Points have shape (..., K, N) and their weights (..., K). All results are in float64.
+Points have shape (..., K, N) and their weights (..., K). All results are in `sum_dtype`.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import operators, potentials
-from .arguments import broadcast_batch
+from .arguments import broadcast_batch, sum_dtype
 from .potentials import KernelFunction
 
 # A kernel function's registered name and its parameters. A torch operator accepts strings and
@@ -35,6 +35,12 @@ def register(name: str) -> Callable[[Builder], Builder]:
     return decorator
 
 
+def build(spec: KernelSpec, count: int, dim: int) -> KernelFunction:
+    """Returns the kernel function for a sample of `count` points in `dim` dimensions."""
+    name, parameters = spec
+    return _BUILDERS[name](count, dim, *parameters)
+
+
 def mean_within(spec: KernelSpec, x: Tensor, u: Tensor, *, unbiased: bool = False) -> Tensor:
     """Returns ΣΣ u_k u_l g(|x_k − x_l|²), with shape (...). If unbiased, divide by 1 − Σ u_k²."""
     total = _within(x, u, *spec)
@@ -53,11 +59,9 @@ def at_norms(spec: KernelSpec, x: Tensor, dim: int) -> Tensor:
     return _at_norms(x, *spec, dim)
 
 
-def at_norms_with_slope(spec: KernelSpec, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """Returns g(|x_k|²) and g′(|x_k|²). Use this inside an operator."""
-    name, parameters = spec
-    squares = x.to(torch.float64, copy=True).pow_(2).sum(-1)
-    return _BUILDERS[name](1, dim, *parameters)(squares)
+def squared_norms(x: Tensor) -> Tensor:
+    """Returns |x_k|², with shape (..., K). Use this inside an operator."""
+    return x.to(sum_dtype(x), copy=True).pow_(2).sum(-1)
 
 
 def potential(
@@ -73,18 +77,23 @@ def potential(
     `y=None` means y = x. This chooses the dtype and the algorithm. Use it inside an operator.
     """
     name, parameters = spec
-    g = _BUILDERS[name](*x.shape[-2:], *parameters)
+    if name == "fused_power" and x.is_cuda and x.dtype == torch.float32 and not differentiable:
+        from . import fused
+
+        phi, grad = fused.run(x, y, weights, 1, parameters[0], scale is not None)
+        return phi, None if grad is None or scale is None else grad.mul_(scale.unsqueeze(-1))
     # With β > 1 the values are so large that rounding them to float32 costs more than 1e-5.
-    large_values = name == "power" and parameters[0] > 1
+    large_values = name.endswith("power") and parameters[0] > 1
     few_pairs = x.shape[-2] * weights.shape[-1] < FEW_PAIRS
-    dtype = torch.float64 if large_values or few_pairs else x.dtype
+    dtype = sum_dtype(x) if large_values or few_pairs else x.dtype
     method = potentials.by_differences
-    if not differentiable:
+    if not differentiable and not x.is_mps:
         if x.is_cpu:
             method = potentials.by_matmul
         elif dtype == torch.float32 and x.numel() * weights.shape[-1] > FEW_DIFFERENCES:
             method = potentials.by_float64_matmul
     y = None if y is None else y.to(dtype)
+    g = build(spec, *x.shape[-2:])
     phi, grad = method(g, x.to(dtype), y, weights.to(dtype), scale is not None)
     if grad is None or scale is None:
         return phi, None
@@ -140,7 +149,7 @@ def _at_norms_with_gradient(
     needs_grad: list[bool],
     differentiable: bool,
 ) -> operators.Results:
-    value, slope = at_norms_with_slope((name, parameters), x, dim)
+    value, slope = build((name, parameters), 1, dim)(squared_norms(x))
     return value, x * (2 * slope).to(x.dtype).unsqueeze(-1) if needs_grad[0] else None
 
 
