@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths, Run
-from rsvae.report import latex, results, wording
+from rsvae.report import latex, results
 from rsvae.report.figures import style
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
@@ -91,7 +91,7 @@ class Results:
 
     def name(self, model: str) -> str:
         """Return the model's label in figures and tables."""
-        return wording.model_label(self._experiment, model)
+        return self._experiment.model_label(model)
 
     def colour(self, model: str) -> str:
         """Return the model's colour in figures, as in "#0072b2"."""

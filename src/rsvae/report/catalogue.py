@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from rsvae.config.experiment import Experiment
@@ -72,7 +73,7 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Artifa
 
     def needs(kinds: Iterable[str], runs: list[Run]) -> list[Path]:
         found = (all_scores() if k == "scores" else _files(experiment, runs, k) for k in kinds)
-        return [*dict.fromkeys(path for some in found for path in some)]
+        return [*dict.fromkeys(chain.from_iterable(found))]
 
     for file in manuscript.read(sources).named:
         if file not in offered and has_script(file):

@@ -40,18 +40,19 @@ class Entry:
 
 
 def first_runs_on_one_dataset(experiment: Experiment, models: list[str], least: int) -> list[Run]:
-    """Return the models' first runs on a dataset with at least `least` of them, MNIST if it can."""
+    """Return the models' first runs on a dataset that has `least` or more. MNIST is preferred."""
     datasets = filter(None, [experiment.dataset_shown_as("mnist"), *experiment.datasets])
     candidates = (experiment.first_runs(dataset, *models) for dataset in datasets if models)
     return next((runs for runs in candidates if len(runs) >= least), [])
 
 
+def all_seeds(experiment: Experiment, firsts: list[Run]) -> list[Run]:
+    return [run for first in firsts for run in experiment.runs(first.dataset, first.model)]
+
+
 def with_nearest(experiment: Experiment) -> list[Run]:
-    return [
-        run
-        for run in experiment.first_runs()
-        if experiment.will_exist(experiment.paths.nearest(run))
-    ]
+    nearest = experiment.paths.nearest
+    return [run for run in experiment.first_runs() if experiment.will_exist(nearest(run))]
 
 
 def _with_encoder(experiment: Experiment) -> list[Run]:
@@ -59,14 +60,13 @@ def _with_encoder(experiment: Experiment) -> list[Run]:
 
 
 def _with_latents(experiment: Experiment) -> list[Run]:
-    """Published runs come without their latents."""
+    """Return the first runs with an encoder. Published runs come without their latents."""
     return _with_encoder(experiment) if experiment.only is None else []
 
 
 def _swept(experiment: Experiment) -> list[Run]:
     firsts = first_runs_on_one_dataset(experiment, experiment.config.sweep, least=2)
-    encoding = experiment.with_encoder(firsts)
-    runs = [run for first in encoding for run in experiment.runs(first.dataset, first.model)]
+    runs = all_seeds(experiment, experiment.with_encoder(firsts))
     return runs if experiment.common_extractor(runs) else []
 
 

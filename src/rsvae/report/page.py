@@ -2,8 +2,9 @@
 
 import base64
 import io
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -13,13 +14,12 @@ from PIL import Image
 from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import PAPER, RECORD, TRACE, WEIGHTS, Run
-from rsvae.config.registry import METRICS, SAMPLERS
+from rsvae.config.registry import METRICS
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.data import export
-from rsvae.report import paper_inputs, results, wording
+from rsvae.report import paper_inputs, results, tables, wording
 from rsvae.report.catalogue import PREVIEW_DPI, catalogue
 from rsvae.report.figures import style
-from rsvae.util.pixels import Pixels
 
 TRACED = {
     "reconstruction": "Test error",
@@ -32,122 +32,80 @@ PIXELS_PER_INCH = 130
 LONGEST_WEBP_SIDE = 16383
 
 
-class ShownFigure(NamedTuple):
-    file: Path
-    caption: str
-    picture: str | None
-    """The preview as a data URL. Without one, the browser shows the PDF itself."""
-    width: int | None = None
-
-
 def index(experiment: Experiment) -> str:
     """Return the page's HTML."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    scores, root = results.scores(experiment), experiment.paths.root
+    scores = results.scores(experiment)
     # What the user's scripts make comes last.
     artifacts = sorted(catalogue(experiment).values(), key=lambda one: bool(one.script))
-    figures = [_shown(root, one.path, one.caption, one.preview) for one in artifacts if one.preview]
-    tables = [one.path for one in artifacts if not (one.preview or one.is_page)]
+    figures = [(one.path, one.caption, one.preview) for one in artifacts if one.preview]
+    others = [one.path for one in artifacts if not (one.preview or one.is_page)]
     for path in paper_inputs.from_rules(experiment, PAPER):
         if path.suffix in (".tex", ".txt"):
-            tables.append(path)
+            others.append(path)
         else:
-            picture = None if path.suffix == ".pdf" else path
-            figures.append(_shown(root, path, "Made by a rule of your own.", picture))
+            figures.append((path, "Made by a rule of your own.", path))
     return templates.get_template("page.html").render(
         experiment=experiment,
+        results=results,
+        wording=wording,
         figures=figures,
-        tables=[path.relative_to(root) for path in tables],
+        other_files=others,
         scores={name: _score_table(experiment, name, scores) for name in experiment.datasets},
-        claims=results.claims(experiment) if experiment.config.reproduction else None,
-        run_files={run: _run_files(experiment, run) for run in experiment.runs()},
-        cards={run: _card(experiment, run) for run in experiment.runs()},
+        run_files=(TRACE, RECORD, WEIGHTS),
+        preview_of=_preview,
+        pictures=_pictures,
+        curves=_curves,
+        line_of=style.line_of,
     )
 
 
-def _shown(root: Path, file: Path, caption: str, picture: Path | None) -> ShownFigure:
-    if picture is None:
-        return ShownFigure(file.relative_to(root), caption, None)
-    with Image.open(picture) as image:
-        width = image.width * PIXELS_PER_INCH // PREVIEW_DPI
-        return ShownFigure(file.relative_to(root), caption, _data_url(image), width)
+def _preview(path: Path) -> dict[str, Any]:
+    with Image.open(path) as image:
+        return {"width": image.width * PIXELS_PER_INCH // PREVIEW_DPI, "url": _data_url(image)}
 
 
 def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> dict[str, Any]:
-    """Return the headings and rows of one dataset's table, for the template."""
+    """Return the headings of one dataset's table, and its settings and scores by model."""
     scores, firsts = scores[scores.dataset == dataset], experiment.first_runs(dataset)
     keys = [key for key in experiment.grid_keys(firsts) if key != "epochs"]
-    metrics = [name for name in METRICS if (scores.metric == name).any()]
-    rows: dict[str, dict[str, Any]] = {}
-    seed_counts = {REAL_IMAGES: 1}
-    for run in firsts:
-        values = experiment.setting_values(run, keys)
-        runs = experiment.runs(dataset, run.model)
-        seed_counts[run.model] = len(results.finished(experiment, runs))
-        settings = [wording.setting(values.get(key, "")) for key in keys]
-        rows[run.model] = {
-            "label": experiment.label_without_grid(run.model),
-            "colour": style.line_of(experiment, run.model)["color"],
-            "settings": [
-                *settings,
-                experiment.settings(run).epochs,
-                wording.seeds(experiment, runs),
-            ],
-            "scores": {},
-        }
+    settings = {}
+    for model, runs in results.by_model(experiment.runs(dataset)).items():
+        values = experiment.setting_values(runs[0], [*keys, "epochs"])
+        cells = (grids.format_value(values.get(key, "")) for key in (*keys, "epochs"))
+        settings[model] = [*cells, wording.seeds(experiment, runs)]
     if experiment.real_baseline(dataset) in experiment.real_baselines():
-        label, blank = experiment.model_label(REAL_IMAGES), [""] * (len(keys) + 2)
-        rows[REAL_IMAGES] = {"label": label, "colour": None, "settings": blank, "scores": {}}
-    for metric in metrics:
-        decimals = wording.decimals(scores, metric)
-        estimates = results.estimates(scores, metric)
-        best = results.best_model(estimates, metric)
-        for model, estimate in estimates.items():
-            fewer_seeds = estimate.count if estimate.count != seed_counts[model] else None
-            rows[model]["scores"][metric] = estimate.text(decimals), model == best, fewer_seeds
+        settings[REAL_IMAGES] = [""] * (len(keys) + 2)
+    metrics = [name for name in METRICS if (scores.metric == name).any()]
+    columns = [tables.score_column(scores, metric) for metric in metrics]
     return {
-        "settings": [*map(grids.setting_label, keys), "Epochs", "Seeds"],
+        "headings": [*map(grids.setting_label, keys), "Epochs", "Seeds"],
+        "settings": settings,
         "metrics": {m: (wording.metric_words(scores, m), METRICS[m].better) for m in metrics},
-        "rows": rows.values(),
-        "fewer_samples": {
-            SAMPLERS[name].label
-            if name in SAMPLERS
-            else wording.network(experiment, firsts, name): n
-            for name, n in experiment.config.fewer_samples.items()
-        },
-        "samples": results.sample_count(experiment, dataset),
-        "real": results.real_count(experiment, dataset),
+        "scores": {model: [column.get(model) for column in columns] for model in settings},
     }
 
 
-def _run_files(experiment: Experiment, run: Run) -> list[str]:
-    folder = experiment.paths.run(run)
-    return [name for name in (TRACE, RECORD, WEIGHTS) if experiment.will_exist(folder / name)]
-
-
-def _card(experiment: Experiment, run: Run) -> dict[str, Any]:
-    """Return one run's label, pictures and curves, for the template."""
-    card = {"label": wording.model_label(experiment, run.model), "pictures": {}, "lines": {}}
-    if epoch := results.diverged_epoch(experiment, run):
-        return card | {"length": f"diverged in epoch {epoch}"}
-    trace, sheets = results.trace(experiment, run), results.sheets(experiment, run)
-    pictures = _pictures(sheets) if sheets else {}
-    curves = {name: trace[column] for column, name in TRACED.items() if trace[column].notna().all()}
-    curves = curves if experiment.is_trained(run) else {}
-    lines = {
-        name: (_polyline(curve), curve.iloc[0], curve.iloc[-1]) for name, curve in curves.items()
-    }
-    length = wording.epochs(experiment, [run])
-    return card | {"pictures": pictures, "lines": lines, "length": length}
-
-
-def _pictures(sheets: dict[str, Pixels]) -> dict[str, str]:
-    shown = {"samples": sheets["samples"][:32]}
+def _pictures(experiment: Experiment, run: Run) -> dict[str, str]:
+    """Return the data URL of each of the run's sheets, by title."""
+    sheets, shown = results.sheets(experiment, run), {}
+    if "samples" in sheets:
+        shown["samples"] = sheets["samples"][:32]
     if "originals" in sheets:
         pairs = export.paired(sheets["originals"], sheets["reconstructions"])
         shown["test images and their reconstructions"] = pairs[:16]
     return {name: _data_url(export.sheet(images, columns=8)) for name, images in shown.items()}
+
+
+def _curves(experiment: Experiment, run: Run) -> Iterator[tuple[str, str, float, float]]:
+    """Yield the name, the SVG points, and the first and last value of each column of the trace."""
+    if results.diverged_epoch(experiment, run) or not experiment.is_trained(run):
+        return
+    trace = results.trace(experiment, run)
+    for column, name in TRACED.items():
+        if (curve := trace[column]).notna().all():
+            yield name, _polyline(curve), curve.iloc[0], curve.iloc[-1]
 
 
 def _data_url(image: Image.Image) -> str:

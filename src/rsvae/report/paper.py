@@ -13,7 +13,7 @@ from urllib.request import url2pathname
 
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Paths
-from rsvae.config.registry import EXTRACTORS, SAMPLERS
+from rsvae.config.registry import EXTRACTORS
 from rsvae.report import manuscript, paper_inputs, results, settings_tables, wording
 from rsvae.report.catalogue import catalogue
 from rsvae.report.latex import escape
@@ -65,7 +65,7 @@ def pack(experiment: Experiment, sources: Path, out: Path) -> None:
 
 
 def _files_read(folder: Path) -> set[str]:
-    """Return the files of the folder that pdflatex read and did not write itself, such as .bbl."""
+    """Return the folder's files that pdflatex read and did not write. The .bbl is one of them."""
     recorded: dict[str, set[str]] = {"INPUT": set(), "OUTPUT": set()}
     for line in os.fsdecode((folder / "paper.fls").read_bytes()).splitlines():
         kind, _, path = line.partition(" ")
@@ -125,7 +125,7 @@ def _result_files(folder: Path) -> list[str]:
 
 
 def _file_macros(names: list[str]) -> str:
-    """Spell out the command that shows each file: arXiv deletes files with no literal path."""
+    """Write each file's path in full, since arXiv deletes files that no command names."""
     commands = {name: "input" if name.endswith(".tex") else "includegraphics" for name in names}
     return "".join(
         f"\\setresultfile{{{name}}}{{\\{command}{{{name}}}}}\n"
@@ -140,11 +140,9 @@ def macros(experiment: Experiment) -> dict[str, str]:
     seed_counts = {len(experiment.runs(*run[:2])) for run in experiment.first_runs()}
     real_counts = sorted({results.real_count(experiment, name) for name in reported})
     sample_counts = sorted({results.sample_count(experiment, name) for name in reported})
-    labels = {name: wording.network(experiment, runs, name) for name in EXTRACTORS}
-    labels |= {name: sampler.label for name, sampler in SAMPLERS.items()}
-    fewer = [f"{count:,} for {labels[name]}" for name, count in config.fewer_samples.items()]
+    fewer = [f"{count:,} for {name}" for count, name in wording.sample_limits(experiment, runs)]
     diverged = [
-        f"{wording.model_label(experiment, run.model)} on {experiment.dataset_label(run.dataset)} "
+        f"{experiment.model_label(run.model)} on {experiment.dataset_label(run.dataset)} "
         f"(seed {run.seed}, epoch {epoch})"
         for run in runs
         if (epoch := results.diverged_epoch(experiment, run))
@@ -170,7 +168,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "RealCount": listed((f"{count:,}" for count in real_counts), "or"),
         "DeviceList": listed(sorted(settings_tables.by_device(experiment, trained or runs))),
         "ScoreName": wording.score_name(experiment, runs, config.features[0]),
-        "FeatureList": listed(labels[name] for name in extractors),
+        "FeatureList": listed(wording.network(experiment, runs, name) for name in extractors),
         "FeaturePrecision": listed(sorted({*map(config.precision_of, reported)}), "or"),
         "FewerSamplesList": listed(fewer),
         "DivergedList": listed(diverged),
@@ -186,7 +184,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
 
 
 def _as_latex(value: object) -> str:
-    """A bool becomes a macro that picks the first of two arguments if true, else the second."""
+    """Escape a value. True and False become macros that print their first or second argument."""
     if isinstance(value, bool):
         return r"\UseFirst" if value else r"\UseSecond"
     return escape(str(value))
@@ -209,7 +207,7 @@ def version() -> str:
     if "vcs_info" in origin:
         return f"{text}, commit {origin['vcs_info']['commit_id'][:7]}"
     is_clone = origin.get("dir_info", {}).get("editable") and shutil.which("git")
-    if is_clone and (commit := git("log", "-1", "--format=%h")):  # The last to change the code.
+    if is_clone and (commit := git("log", "-1", "--format=%h")):  # The code's last change.
         return f"{text}, commit {commit}" + (" with local changes" if git("status", "-s") else "")
     return text
 

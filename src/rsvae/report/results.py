@@ -1,6 +1,7 @@
 """Read an experiment's result files into arrays, tables and means over seeds."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from rsvae.config.experiment import Experiment
 from rsvae.config.grids import without_folders
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS, METRICS, PRIOR, metric_name, with_sampler_prefix
+from rsvae.config.registry import EXTRACTORS, PRIOR, metric_name, with_sampler_prefix
 from rsvae.config.schema import REAL_IMAGES
-from rsvae.report.intervals import Estimate, winner
+from rsvae.report.intervals import Estimate
 from rsvae.util import files
 
 SCORE_COLUMNS = [
@@ -25,7 +26,23 @@ MEMORISATION = ("memorisation", "memorisation_low", "memorisation_high")
 # The SHA-256 of model.safetensors in facebook/dinov2-small, the default of the key `dinov2`.
 DINOV2_SMALL = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
+    """Return the runs by `key`, in their own order."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)
+
+
+def by_dataset(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    return grouped(runs, lambda run: run.dataset)
+
+
+def by_model(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    return grouped(runs, lambda run: run.model)
 
 
 def diverged_epoch(experiment: Experiment, run: Run) -> int | None:
@@ -68,11 +85,8 @@ def nearest(experiment: Experiment, run: Run, sampler: str = PRIOR) -> Arrays:
 
 
 def _arrays(experiment: Experiment, run: Run, path: Path) -> Arrays:
-    """Read a run's .npz. Return no arrays if it diverged, or was published without that file."""
-    if diverged_epoch(experiment, run) or not path.exists():
-        return {}
-    with np.load(path) as arrays:
-        return dict(arrays)
+    """Open a run's .npz. Return no arrays if it diverged, or was published without that file."""
+    return {} if diverged_epoch(experiment, run) or not path.exists() else np.load(path)
 
 
 def classes(experiment: Experiment, dataset: str) -> list[str]:
@@ -155,28 +169,23 @@ def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
     return described
 
 
+def estimate(scores: pd.DataFrame, metric: str) -> Estimate:
+    """Return the mean of a metric, from the rows of scores.csv of one model on one dataset."""
+    mean = Estimate.of(scores[scores.metric == metric].value)
+    if not metric.endswith("memorisation") or not mean.count:
+        return mean
+    # All seeds are scored on the same images, so Student's interval misses their common error.
+    # Take the mean of the runs' own intervals, or Student's where that is wider.
+    low, high = (estimate(scores, f"{metric}_{end}").mean for end in ("low", "high"))
+    if mean.count > 1:
+        low, high = min(low, mean.interval[0]), max(high, mean.interval[1])
+    return replace(mean, bounds=(low, min(high, 1)))
+
+
 def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:
     """Return each model's mean of a metric, from one dataset's rows of scores.csv."""
-    found = {}
-    for model, values in scores[scores.metric == metric].groupby("model").value:
-        estimate = Estimate.of(values)
-        if metric.endswith("memorisation"):
-            # Seeds share their images and so part of their chance error, which Student's interval
-            # misses. Take the mean of the runs' own intervals, or Student's where that is wider.
-            means = scores[scores.model == model].groupby("metric").value.mean()
-            low, high = means[f"{metric}_low"], means[f"{metric}_high"]
-            if estimate.count > 1:
-                low, high = min(low, estimate.interval[0]), max(high, estimate.interval[1])
-            estimate = replace(estimate, bounds=(low, min(high, 1)))
-        found[str(model)] = estimate
-    return found
-
-
-def best_model(by_model: dict[str, Estimate], metric: str) -> str | None:
-    """Return the model that is clearly best by the metric, if one is. Real images do not count."""
-    better = METRICS[metric].better
-    models = {model: one for model, one in by_model.items() if model != REAL_IMAGES}
-    return winner(models, lowest=better == "lower") if better else None
+    models = scores[scores.metric == metric].model.unique()
+    return {model: estimate(scores[scores.model == model], metric) for model in models}
 
 
 def weight_hashes(experiment: Experiment, runs: list[Run], extractor: str) -> list[str]:

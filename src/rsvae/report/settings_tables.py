@@ -1,6 +1,6 @@
 """The tables of an experiment's datasets, settings and compute, as LaTeX."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -110,12 +110,13 @@ def _with_counts(counts: Counter[int], noun: str) -> str:
 
 def by_device(experiment: Experiment, runs: list[Run]) -> dict[str, list[Run]]:
     """Group runs by what trained them, as in "1 CPU thread" or a GPU's name."""
-    groups = defaultdict(list)
-    for run in runs:
+
+    def device(run: Run) -> str:
         record = files.read_json(experiment.paths.record(run))
         threads = wording.counted(record["threads"], "CPU thread")
-        groups[threads if record["device"] == "cpu" else record["device"]].append(run)
-    return groups
+        return threads if record["device"] == "cpu" else str(record["device"])
+
+    return results.grouped(runs, device)
 
 
 def data_table(experiment: Experiment) -> str:
@@ -149,14 +150,9 @@ def protocol_table(experiment: Experiment) -> str:
             continue
         each = [_protocol_cells(experiment.settings(run)) for run in runs]
         terms, *numbers, others = (dict.fromkeys(values) for values in zip(*each, strict=True))
-        rows.append(
-            latex.row(
-                escape(experiment.model_label(method)),
-                latex.ragged("; ".join(terms)),
-                *(escape(", ".join(values)) for values in numbers),
-                latex.ragged("; ".join(filter(None, others))),
-            )
-        )
+        label, term = escape(experiment.model_label(method)), latex.ragged("; ".join(terms))
+        cells = (escape(", ".join(values)) for values in numbers)
+        rows.append(latex.row(label, term, *cells, latex.ragged("; ".join(filter(None, others)))))
     header = ["Model", "Penalty or objective", r"$\lambda$", "Batch", "Rate", "Epochs", "Other"]
     return latex.table(f"l{latex.wrapping(0.2)}rrrr{latex.wrapping(0.33)}", header, rows)
 
@@ -183,7 +179,7 @@ def settings_table(experiment: Experiment) -> str:
         each = [experiment.setting_values(run, keys) for run in runs]
         texts = []
         for key in keys:
-            if values := dict.fromkeys(wording.setting(one[key]) for one in each if key in one):
+            if values := dict.fromkeys(grids.format_value(one[key]) for one in each if key in one):
                 texts.append(f"{grids.setting_label(key)}: {', '.join(values)}")
         return latex.row(latex.ragged(label), latex.ragged("; ".join(texts)))
 
@@ -198,10 +194,8 @@ def settings_table(experiment: Experiment) -> str:
 
 def _by_method(experiment: Experiment) -> dict[str, list[Run]]:
     """Group each model's first runs by method, so that a grid's models are together."""
-    methods = defaultdict(list)
-    for run in experiment.first_runs():
-        methods[experiment.config.point(run.model).method].append(run)
-    return methods
+    point = experiment.config.point
+    return results.grouped(experiment.first_runs(), lambda run: point(run.model).method)
 
 
 def describe_changes(base: Settings, variant: Settings, ignored: tuple[str, ...] = ()) -> list[str]:
@@ -233,7 +227,7 @@ def _describe_term(settings: Settings) -> str:
 
 def _describe(key: str, value: Any) -> str:
     """Describe one setting for a reader who has not seen the config."""
-    name, text = key.rpartition(".")[2], wording.setting(value)
+    name, text = key.rpartition(".")[2], grids.format_value(value)
     if name in ("penalty", "objective"):
         return TERMS.get(value, text)
     if not isinstance(value, list | dict) and (name, value) in CHOICES:

@@ -4,9 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,6 +13,7 @@ from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.config.registry import (
     COLUMNS,
+    METRICS,
     PRIOR,
     SAMPLERS,
     Scoring,
@@ -23,6 +22,7 @@ from rsvae.config.registry import (
 )
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.report import latex, results, settings_tables, wording
+from rsvae.report.intervals import winner
 from rsvae.report.latex import escape
 
 HEADINGS = {name: column.label for name, column in COLUMNS.items()} | {
@@ -43,6 +43,26 @@ SEED_COUNT = r"\textsuperscript{(%s)}"
 FORMULA = re.compile(r"\s*[=+\-@]")
 
 Cells = dict[str, dict[str, str]]  # LaTeX, by model and then by column.
+
+
+class Score(NamedTuple):
+    """One model's mean of one metric, as the tables and the page show it."""
+
+    text: str
+    is_best: bool
+    fewer_seeds: int | None
+    """The number of seeds that have this metric, if some of the finished seeds lack it."""
+
+
+def score_column(scores: pd.DataFrame, metric: str) -> dict[str, Score]:
+    """Return each model's score, from one dataset's rows of scores.csv."""
+    estimates, decimals = results.estimates(scores, metric), wording.decimals(scores, metric)
+    models = {model: one for model, one in estimates.items() if model != REAL_IMAGES}
+    better = METRICS[metric].better
+    best = winner(models, lowest=better == "lower") if better else None
+    finished = scores[scores.metric != "diverged_epoch"].groupby("model").seed.nunique()
+    fewer = {name: one.count for name, one in estimates.items() if one.count < finished[name]}
+    return {m: Score(one.text(decimals), m == best, fewer.get(m)) for m, one in estimates.items()}
 
 
 def scores_csv(experiment: Experiment) -> str:
@@ -76,25 +96,29 @@ def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
     names = "FID, KID" if "kd" in columns else "FID"
     for dataset in experiment.reported.datasets:
         for (scoring, _), runs in _comparable_runs(experiment, dataset).items():
-            title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, runs)}, "
-            title += wording.features(experiment, runs, scoring.extractor, names)
-            if scoring.sampler != PRIOR:
-                title += f", {SAMPLERS[scoring.sampler].label}"
-            count = experiment.config.samples_of(dataset, *scoring)
-            if count != results.sample_count(experiment, dataset):
-                title += f", {count:,} samples"
             models = [run.model for run in runs]
             cells = score_cells(experiment, dataset, models, _metrics(scoring), scores)
             for run in runs:
                 row = cells[run.model]
                 row["model"] = escape(experiment.label_without_grid(run.model))
                 for key, value in experiment.setting_values(run, keys).items():
-                    row[f"setting {key}"] = escape(wording.setting(value))
-            if REAL_IMAGES in cells:
-                cells[REAL_IMAGES]["model"] = experiment.model_label(REAL_IMAGES)
-            blocks.append((title, cells))
+                    row[f"setting {key}"] = escape(grids.format_value(value))
+            blocks.append((_block_title(experiment, runs, scoring, names), cells))
     headings = {"model": "Model"} | {f"setting {key}": grids.setting_label(key) for key in keys}
     return table_of_blocks(headings | {name: HEADINGS[name] for name in columns}, blocks)
+
+
+def _block_title(experiment: Experiment, runs: list[Run], scoring: Scoring, names: str) -> str:
+    """Say on which dataset, after how many epochs and with which samples the runs were scored."""
+    dataset = runs[0].dataset
+    parts = [experiment.dataset_label(dataset), wording.epochs(experiment, runs)]
+    parts.append(wording.features(experiment, runs, scoring.extractor, names))
+    if scoring.sampler != PRIOR:
+        parts.append(SAMPLERS[scoring.sampler].label)
+    count = experiment.config.samples_of(dataset, *scoring)
+    if count != results.sample_count(experiment, dataset):
+        parts.append(f"{count:,} samples")
+    return ", ".join(parts)
 
 
 def _comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, int], list[Run]]:
@@ -125,33 +149,30 @@ def score_cells(
     scores: pd.DataFrame,
 ) -> Cells:
     """Return the cells of the models, then of the real images. `metrics` is by column."""
-    rows: Cells = {}
-    seed_counts = {REAL_IMAGES: 1}
-    for model in models:
-        runs = experiment.runs(dataset, model)
-        seed_counts[model] = len(results.finished(experiment, runs))
-        row = rows[model] = {"seeds": wording.seeds(experiment, runs)}
-        row["epochs"] = str(experiment.settings(runs[0]).epochs)
-        if not seed_counts[model]:
-            row[next(iter(metrics))] = "diverged"
+    rows: Cells = defaultdict(dict)
+    for model, runs in results.by_model(experiment.runs(dataset, *models)).items():
+        epochs = str(experiment.settings(runs[0]).epochs)
+        rows[model] = {"seeds": wording.seeds(experiment, runs), "epochs": epochs}
+        if not results.finished(experiment, runs):
+            rows[model][next(iter(metrics))] = "diverged"
         elif experiment.is_trained(runs[0]):
-            row["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
-    scores = scores[(scores.dataset == dataset) & scores.model.isin([*seed_counts])]
+            rows[model]["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
+    scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
     for column, metric in metrics.items():
-        estimates, decimals = results.estimates(scores, metric), wording.decimals(scores, metric)
-        best = results.best_model(estimates, metric)
-        for model, estimate in estimates.items():
-            shown = replace(estimate, margin=math.inf) if column in WITHOUT_INTERVAL else estimate
-            # A subscript interval is narrow enough for the table to fit a page.
-            mean, _, interval = shown.text(decimals).partition(" ")
-            interval = interval.replace(" ", "")
-            text = rf"\textbf{{{escape(mean)}}}" if model == best else escape(mean)
-            count = SEED_COUNT % estimate.count if estimate.count != seed_counts[model] else ""
-            if interval:  # The count goes above it.
-                text += rf"\rlap{{\raisebox{{2pt}}{{{count}}}}}" if count else ""
-            text += rf"\textsubscript{{{escape(interval)}}}" if interval else count
-            rows.setdefault(model, {})[column] = text
-    return rows
+        for model, score in score_column(scores, metric).items():
+            rows[model][column] = _score_cell(score, column not in WITHOUT_INTERVAL)
+    return {name: {"model": escape(experiment.model_label(name))} | rows[name] for name in rows}
+
+
+def _score_cell(score: Score, with_interval: bool = True) -> str:
+    """Return a score as LaTeX. Its interval is a subscript, so that the table fits a page."""
+    mean, _, interval = score.text.partition(" ")
+    text = rf"\textbf{{{escape(mean)}}}" if score.is_best else escape(mean)
+    count = SEED_COUNT % score.fewer_seeds if score.fewer_seeds else ""
+    if not (interval and with_interval):
+        return text + count
+    above = rf"\rlap{{\raisebox{{2pt}}{{{count}}}}}" if count else ""
+    return rf"{text}{above}\textsubscript{{{escape(interval.replace(' ', ''))}}}"
 
 
 def table_of_blocks(headings: dict[str, str], blocks: list[tuple[str, Cells]]) -> str:
@@ -180,10 +201,8 @@ def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
     """Return the effect of each change to a model, on images held out of the training set."""
     header = ["Model", "Against", "What differs", "Seeds", "Error", "KD", "FD", "Change"]
     rows = []
-    for dataset, group in groupby(runs, lambda run: run.dataset):
-        block = list(group)
-        extractor = experiment.common_extractor(block)
-        assert extractor is not None
+    for dataset, block in results.by_dataset(runs).items():
+        extractor = experiment.common_extractor(block) or ""
         title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, block[:1])}, "
         title += f"{experiment.config.samples_of(dataset, extractor):,} samples, "
         title += wording.features(experiment, block, extractor, "FID, KID")
@@ -193,7 +212,7 @@ def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
 
 def _tuning_rows(experiment: Experiment, runs: list[Run], extractor: str) -> Iterator[str]:
     """Compare each model with its `base` or, if that was not run there, with the first model."""
-    seeds = {model: list(group) for model, group in groupby(runs, lambda run: run.model)}
+    seeds = results.by_model(runs)
     fd = {model: results.score(experiment, seeds[model], extractor, "fd") for model in seeds}
     kd = {model: results.score(experiment, seeds[model], extractor, "kd") for model in seeds}
     # One more decimal than in other tables, since trials are close.
@@ -203,7 +222,7 @@ def _tuning_rows(experiment: Experiment, runs: list[Run], extractor: str) -> Ite
         base = base if base and base in seeds else runs[0].model
         against = changed = change = ""
         if base != model:
-            against = wording.model_label(experiment, base)
+            against = experiment.model_label(base)
             old, new = experiment.settings(seeds[base][0]), experiment.settings(own[0])
             changed = ", ".join(settings_tables.describe_changes(old, new))
             gain = fd[model].mean / fd[base].mean - 1
@@ -211,5 +230,5 @@ def _tuning_rows(experiment: Experiment, runs: list[Run], extractor: str) -> Ite
         error = results.final(experiment, own, "reconstruction")
         numbers = [wording.seeds(experiment, own), "" if math.isnan(error.mean) else error.text(1)]
         numbers += [kd[model].text(decimals), fd[model].text(1), change]
-        names = map(escape, (wording.model_label(experiment, model), against))
+        names = map(escape, (experiment.model_label(model), against))
         yield latex.row(*names, latex.ragged(changed), *map(escape, numbers))

@@ -1,14 +1,12 @@
 """Labels, phrases and number formats that figures, tables and the paper share."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
-from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS, METRICS, score_label
+from rsvae.config.registry import EXTRACTORS, METRICS, SAMPLERS, score_label
 from rsvae.report import results
 
 
@@ -34,22 +32,9 @@ def seeds(experiment: Experiment, runs: list[Run]) -> str:
     return f"{len(runs)} ({diverged} diverged)" if 0 < diverged < len(runs) else str(len(runs))
 
 
-def setting(value: Any) -> str:
-    """Format a setting's value for publication."""
-    return grids.format_value(value)
-
-
-def model_label(experiment: Experiment, model: str) -> str:
-    """Return a model's label for publication. That of a grid's model has the grid's values."""
-    label = experiment.model_label(model)
-    for value in experiment.config.point(model).values.values():
-        label = label.replace(f"= {grids.format_value(value)}", f"= {setting(value)}")
-    return label
-
-
 def run_label(experiment: Experiment, runs: list[Run]) -> str:
     """Return the label of one model's runs, marked if all of them diverged."""
-    label = model_label(experiment, runs[0].model)
+    label = experiment.model_label(runs[0].model)
     return label if results.finished(experiment, runs) else f"{label} (diverged)"
 
 
@@ -58,6 +43,14 @@ def network(experiment: Experiment, runs: list[Run], extractor: str) -> str:
     hashes = results.weight_hashes(experiment, runs, extractor)
     names = dict.fromkeys(results.network_name(experiment, extractor, one) for one in hashes)
     return listed(names, "or") or EXTRACTORS[extractor].label
+
+
+def sample_limits(experiment: Experiment, runs: list[Run]) -> list[tuple[int, str]]:
+    """Return each count of `fewer_samples`, with the name of its sampler or feature network."""
+    return [
+        (count, SAMPLERS[name].label if name in SAMPLERS else network(experiment, runs, name))
+        for name, count in experiment.config.fewer_samples.items()
+    ]
 
 
 def score_name(experiment: Experiment, runs: list[Run], extractor: str, score: str = "fd") -> str:

@@ -1,7 +1,7 @@
 """Figures of curves: traces against the epoch, and scores against settings."""
 
 import math
-from itertools import groupby
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,54 +26,55 @@ LOG_SPAN = 4
 
 
 class Curve(NamedTuple):
-    """The models of one method that differ only in the setting on the x axis."""
+    """A line of scores, whose points differ only in the setting on the x axis."""
 
     label: str
-    models: list[str]
-    settings: list[Any]
-    """Each model's value of the setting, or None where it has no effect."""
     line: dict[str, Any]
+    settings: list[Any]
+    """Each point's value of the setting, or None where the setting has no effect."""
+    scores: list[pd.DataFrame]
+    """Each point's rows of scores.csv."""
 
 
 def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
     """Plot the error, RS and a second distance, with a row for each dataset."""
-    groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
-    legends = [style.legend_shape([wording.run_label(experiment, [r]) for r in g]) for g in groups]
-    alone = len({run[:2] for run in runs}) == 1
-    figure, bands = style.bands([1.9 if alone else 2.1 + height for _, height in legends])
-    for band, group, (columns, _) in zip(bands, groups, legends, strict=True):
-        axes, title = style.first_panels(band, 3, 3), experiment.dataset_label(group[0].dataset)
-        _draw_traces(experiment, group, axes, marked=not alone)
+    groups, alone = results.by_dataset(runs), len({run[:2] for run in runs}) == 1
+    labels = ([wording.run_label(experiment, [run]) for run in some] for some in groups.values())
+    figure, bands = style.bands([1.9 if alone else 2.1 + style.legend_height(x) for x in labels])
+    for band, (dataset, group) in zip(bands, groups.items(), strict=True):
+        second = second_distance(experiment, dataset)
+        names = {"reconstruction": "Reconstruction error", "rs": "RS, exact"}
+        names[second] = second.upper()
+        axes, title = style.first_panels(band, 3, 3), [experiment.dataset_label(dataset)]
+        for panel, (column, name) in zip(axes, names.items(), strict=True):
+            _draw_traces(experiment, group, panel, column, marked=not alone)
+            panel.set_ylabel(name)
         if alone:
-            title += (
-                f", {wording.run_label(experiment, runs)}, {wording.counted(len(runs), 'seed')}"
-            )
+            title += [wording.run_label(experiment, runs), wording.counted(len(runs), "seed")]
         else:
-            style.legend_above(band, axes[0], columns)
-        axes[1].set_title(style.plain(title))
+            style.legend_above(axes[0])
+        axes[1].set_title(style.plain(", ".join(title)))
     return figure
 
 
-def _draw_traces(experiment: Experiment, runs: list[Run], axes: list[Axes], marked: bool) -> None:
-    """Draw a line for the mean of each model's seeds, and shade their range."""
-    second = second_distance(experiment, runs[0].dataset)
-    names = {"reconstruction": "Reconstruction error", "rs": "RS, exact", second: second.upper()}
-    groups = [list(model_runs) for _, model_runs in groupby(runs, lambda run: run.model)]
-    for panel, (column, name) in zip(axes, names.items(), strict=True):
-        for model_runs in groups:
-            shown = results.finished(experiment, model_runs) or model_runs
-            seeds = pd.concat([results.trace(experiment, run)[column] for run in shown], axis=1)
-            line = style.line_of(experiment, model_runs[0].model, markevery=1 + len(seeds) // 8)
-            if not marked and len(seeds) > 1:
-                line |= {"marker": "", "linestyle": "-", "linewidth": 1}
-            label = style.plain(wording.run_label(experiment, model_runs))
-            panel.plot(seeds.mean(axis=1), **line, label=label)
-            if len(shown) > 1:
-                band = seeds.min(axis=1), seeds.max(axis=1)
-                panel.fill_between(seeds.index, *band, color=line["color"], alpha=0.25, linewidth=0)
-        panel.set(xlabel="Epoch", ylabel=name, xlim=(0, None))
-        panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        style.log_scale(panel)
+def _draw_traces(
+    experiment: Experiment, runs: list[Run], panel: Axes, column: str, marked: bool = True
+) -> None:
+    """Draw a column of the traces: a line for the mean of each model's seeds, and their range."""
+    for model, own in results.by_model(runs).items():
+        shown = results.finished(experiment, own) or own
+        seeds = pd.concat([results.trace(experiment, run)[column] for run in shown], axis=1)
+        line = style.line_of(experiment, model, markevery=1 + len(seeds) // 8)
+        if not marked and len(seeds) > 1:
+            line |= {"marker": "", "linestyle": "-", "linewidth": 1}
+        label = style.plain(wording.run_label(experiment, own))
+        panel.plot(seeds.mean(axis=1), **line, label=label)
+        if len(shown) > 1:
+            band = seeds.min(axis=1), seeds.max(axis=1)
+            panel.fill_between(seeds.index, *band, color=line["color"], alpha=0.25, linewidth=0)
+    panel.set(xlabel="Epoch", xlim=(0, None))
+    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    style.log_scale(panel)
 
 
 def second_distance(experiment: Experiment, dataset: str) -> str:
@@ -87,33 +88,37 @@ def against_settings(experiment: Experiment, runs: list[Run]) -> Figure:
     scores = results.scores(experiment)
     usual = [metric_name(experiment.extractors()[0], "fd"), "test_error", "probe_accuracy"]
     measured = [metric for metric in usual if (scores.metric == metric).any()]
-    metrics = experiment.config.plot.scores or measured or usual[:1]
-    views = experiment.grid_plots()
-    curves = [_curves(experiment, dataset, key) for dataset, key in views]
+    curves = {view: _curves(experiment, scores, *view) for view in experiment.grid_plots()}
+    return _plot_scores(experiment, curves, experiment.config.plot.scores or measured or usual[:1])
+
+
+def _plot_scores(
+    experiment: Experiment, curves: dict[tuple[str, str], list[Curve]], metrics: list[str]
+) -> Figure:
+    """Plot a band with a panel for each metric. `curves` is by dataset and setting."""
     rows, columns = math.ceil(len(metrics) / PANELS_IN_A_ROW), min(len(metrics), PANELS_IN_A_ROW)
     width = min(style.WIDTH, 1 + 3 * columns)
-    legends = [style.legend_shape([curve.label for curve in some], width) for some in curves]
-    figure, bands = style.bands([2.0 * rows + height for _, height in legends], width)
-    for band, (dataset, key), some, legend in zip(bands, views, curves, legends, strict=True):
+    legends = (style.legend_height([one.label for one in some], width) for some in curves.values())
+    figure, bands = style.bands([2.0 * rows + height for height in legends], width)
+    for band, ((dataset, key), some) in zip(bands, curves.items(), strict=True):
         axes = style.first_panels(band, len(metrics), columns)
+        scores = pd.concat(point for curve in some for point in curve.scores)
         for panel, metric in zip(axes, metrics, strict=True):
-            on_dataset = scores[scores.dataset == dataset]
-            _draw(panel, some, results.estimates(on_dataset, metric))
-            words = wording.metric_words(on_dataset, metric)
+            _draw(panel, some, metric)
+            words = wording.metric_words(scores, metric)
             panel.set(xlabel=style.plain(grids.setting_label(key)), ylabel=style.plain(words))
-        if len({run.dataset for run in runs}) > 1:
+        if len(experiment.reported.datasets) > 1:
             axes[columns // 2].set_title(style.plain(experiment.dataset_label(dataset)))
-        style.legend_above(band, axes[0], legend[0])
+        style.legend_above(axes[0])
     return figure
 
 
 def probe(experiment: Experiment, runs: list[Run]) -> Figure:
     """Plot each model's linear probe accuracy, with a panel for each dataset."""
     scores = results.scores(experiment)
-    datasets = [*dict.fromkeys(run.dataset for run in runs)]
-    groups = [experiment.with_encoder(experiment.first_runs(dataset)) for dataset in datasets]
-    figure, bands = style.bands([0.8 + 0.18 * len(firsts) for firsts in groups], 4.5)
-    for band, dataset, firsts in zip(bands, datasets, groups, strict=True):
+    groups = results.by_dataset(runs)
+    figure, bands = style.bands([0.8 + 0.18 * len(firsts) for firsts in groups.values()], 4.5)
+    for band, (dataset, firsts) in zip(bands, groups.items(), strict=True):
         panel = band.subplots()
         estimates = results.estimates(scores[scores.dataset == dataset], "probe_accuracy")
         for row, run in enumerate(firsts):
@@ -122,7 +127,7 @@ def probe(experiment: Experiment, runs: list[Run]) -> Figure:
                 panel.errorbar(estimate.mean, row, xerr=_error_bars([estimate]), **line, capsize=2)
         if not estimates:
             style.note(panel, "No probe: it needs a finished run and two classes")
-        labels = [style.plain(wording.model_label(experiment, run.model)) for run in firsts]
+        labels = [style.plain(experiment.model_label(run.model)) for run in firsts]
         panel.set_yticks(range(len(firsts)), labels)
         panel.grid(axis="y", color="0.92")
         panel.set(ylim=(len(firsts) - 0.5, -0.5), xlabel=METRICS["probe_accuracy"].label)
@@ -130,7 +135,7 @@ def probe(experiment: Experiment, runs: list[Run]) -> Figure:
     return figure
 
 
-def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
+def _curves(experiment: Experiment, scores: pd.DataFrame, dataset: str, key: str) -> list[Curve]:
     """Return a curve along `key` for each method and each value of its grid's other keys."""
     curves: dict[tuple[str, str], Curve] = {}
     is_in_a_grid = key in experiment.grid_keys(experiment.first_runs(dataset))
@@ -138,25 +143,25 @@ def _curves(experiment: Experiment, dataset: str, key: str) -> list[Curve]:
         method, values = experiment.config.point(run.model)
         if values and key not in values and is_in_a_grid:
             continue  # Its grid varies other settings, which have their own rows.
-        others = {name: wording.setting(value) for name, value in values.items() if name != key}
+        others = {name: grids.format_value(value) for name, value in values.items() if name != key}
         label = grids.label_with_values(experiment.model_label(method), others)
         line = style.line_of(experiment, method, variant=[m for m, _ in curves].count(method))
-        curve = curves.setdefault((method, label), Curve(label, [], [], line))
-        curve.models.append(run.model)
+        curve = curves.setdefault((method, label), Curve(label, line, [], []))
+        curve.scores.append(scores[(scores.dataset == dataset) & (scores.model == run.model)])
         curve.settings.append(experiment.setting_values(run, [key]).get(key))
     return [*curves.values()]
 
 
-def _draw(panel: Axes, curves: list[Curve], estimates: dict[str, Estimate]) -> None:
-    """Draw the curves. Next to longer ones, a curve of one model is a horizontal baseline."""
-    has_curves = any(len(curve.models) > 1 for curve in curves)
-    along = [c for c in curves if None not in c.settings and (c.models[1:] or not has_curves)]
-    places = _lay_out(panel, [value for curve in along for value in curve.settings])
-    for curve in curves:
-        found = [estimates.get(model, Estimate.of([])) for model in curve.models]
+def _draw(panel: Axes, curves: list[Curve], metric: str) -> None:
+    """Draw a metric's curves. Next to longer ones, a curve of one point is a horizontal line."""
+    fewest = min(2, max(len(curve.settings) for curve in curves))
+    along = [None not in curve.settings and len(curve.settings) >= fewest for curve in curves]
+    places = _lay_out(panel, [x for curve in compress(curves, along) for x in curve.settings])
+    for curve, is_along in zip(curves, along, strict=True):
+        found = [results.estimate(point, metric) for point in curve.scores]
         label, colour = style.plain(curve.label), curve.line["color"]
-        if curve in along:
-            xs = [places[wording.setting(value)] for value in curve.settings]
+        if is_along:
+            xs = [places[grids.format_value(value)] for value in curve.settings]
             order = np.argsort(xs)
             x, y = np.array([xs, [one.mean for one in found]])[:, order]
             panel.plot(x, y, **curve.line, label=label)
@@ -171,14 +176,14 @@ def _draw(panel: Axes, curves: list[Curve], estimates: dict[str, Estimate]) -> N
 def _lay_out(panel: Axes, values: list[Any]) -> dict[str, float]:
     """Set the x axis, and return each value's position. Names follow the config's order."""
     if all(map(pd.api.types.is_number, values)) and bool not in map(type, values):
-        places = {wording.setting(value): float(value) for value in sorted(values)}
+        places = {grids.format_value(value): float(value) for value in sorted(values)}
         positive = [place for place in places.values() if place > 0]
         if positive and positive[-1] >= LOG_SPAN * positive[0] and min(values) >= 0:
             panel.set_xscale("log")
             # A log axis has no 0, so 0 is drawn one decade below the rest.
             places = {name: place or positive[0] / 10 for name, place in places.items()}
     else:
-        names = dict.fromkeys(map(wording.setting, values))
+        names = dict.fromkeys(map(grids.format_value, values))
         places = {name: index for index, name in enumerate(names)}
     ticks = [*places][:: 1 + len(places) // 8]
     panel.set_xticks([places[name] for name in ticks], map(style.plain, ticks))

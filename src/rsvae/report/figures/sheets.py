@@ -1,17 +1,16 @@
 """Figures with a panel for each run: its samples, its reconstructions and its latents."""
 
 import math
-from collections.abc import Callable
-from itertools import chain, groupby, product, zip_longest
-from typing import NamedTuple
+from itertools import chain, product, zip_longest
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.colors import Colormap
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
-from numpy.typing import NDArray
+from PIL import Image
 
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
@@ -62,11 +61,10 @@ def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
     figure, axes = style.panels(len(runs), 2, 0.25 + len(runs) * (2 * side + 0.1))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         found = results.nearest(experiment, run)
-        halves = [
-            np.split(found.get(name, NO_IMAGES), 2) for name in ("samples", "training_images")
-        ]
-        for panel, (generated, real) in zip((left, right), zip(*halves, strict=True), strict=True):
-            _show(panel, np.concatenate([generated, real]), len(generated))
+        generated, real = (found.get(name, NO_IMAGES) for name in ("samples", "training_images"))
+        half = len(generated) // 2
+        _show(left, np.concatenate([generated[:half], real[:half]]), half)
+        _show(right, np.concatenate([generated[half:], real[half:]]), half)
         _label(left, _names(experiment, run), 8)
     axes[0].set_title("The first samples")
     axes[1].set_title("The samples most like a copy")
@@ -74,11 +72,11 @@ def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
 
 
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
-    """Show strips of ten images: models by datasets, if every model ran on every dataset."""
+    """Show strips of ten images, with a row for each model and a column for each dataset."""
     images = {run[:2]: results.sheets(experiment, run).get(sheet, NO_IMAGES) for run in runs}
-    datasets = list(dict.fromkeys(run.dataset for run in runs))
+    datasets = [*results.by_dataset(runs)]
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
-    if len(runs) < len(models) * len(datasets):
+    if len(runs) < len(models) * len(datasets):  # Such a table would have holes.
         return _listed_strips(experiment, runs, images)
     columns = [(name, strip) for name in datasets for strip in range(1 + (len(datasets) == 1))]
     side = (style.WIDTH - LABEL_WIDTH) / (10 * len(columns))
@@ -89,22 +87,22 @@ def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
         if model == models[0] and strip == 0:
             panel.set_title(style.plain(experiment.dataset_label(dataset)), loc="left")
         if (dataset, strip) == columns[0]:
-            _label(panel, wording.model_label(experiment, model))
+            _label(panel, experiment.model_label(model))
     return figure
 
 
 def _listed_strips(
     experiment: Experiment, runs: list[Run], images: dict[tuple[str, str], Pixels]
 ) -> Figure:
-    """Show the strips in two columns, grouped by dataset and epochs, with the sweep apart."""
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
+    """List the strips in two columns, under a heading for each dataset and number of epochs."""
+
+    def heading_of(run: Run) -> str:
         heading = f"{experiment.dataset_label(run.dataset)}, {wording.epochs(experiment, [run])}"
-        if run.model in experiment.config.sweep and run.model != "rs":
-            heading += ", by λ"
-        groups.setdefault(heading, []).append(run)
+        is_swept = run.model in experiment.config.sweep and run.model != "rs"
+        return f"{heading}, by λ" if is_swept else heading
+
     columns: tuple[list[Run | str], ...] = ([], [])
-    for heading, group in groups.items():
+    for heading, group in results.grouped(runs, heading_of).items():
         min(columns, key=len).extend([heading, *group])
 
     rows, side = max(map(len, columns)), (style.WIDTH / 2 - LABEL_WIDTH) / 10
@@ -116,12 +114,12 @@ def _listed_strips(
             _hide_frame(panel)
         else:
             _show(panel, images[line[:2]][:10], 10)
-            _label(panel, wording.model_label(experiment, line.model))
+            _label(panel, experiment.model_label(line.model))
     return figure
 
 
 def _names(experiment: Experiment, run: Run) -> str:
-    return f"{experiment.dataset_label(run.dataset)}, {wording.model_label(experiment, run.model)}"
+    return f"{experiment.dataset_label(run.dataset)}, {experiment.model_label(run.model)}"
 
 
 def _label(axes: Axes, text: str, columns: int = 4) -> None:
@@ -129,7 +127,7 @@ def _label(axes: Axes, text: str, columns: int = 4) -> None:
 
 
 def _label_height(experiment: Experiment, runs: list[Run]) -> float:
-    labels = (style.wrapped(wording.model_label(experiment, run.model), 4) for run in runs)
+    labels = (style.wrapped(experiment.model_label(run.model), 4) for run in runs)
     return LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
 
 
@@ -147,58 +145,45 @@ def _hide_frame(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)
 
 
-class Band(NamedTuple):
-    """One dataset's part of a figure."""
-
-    dataset: str
-    figure: SubFigure
-    panels: list[tuple[Axes, results.Arrays]]
-    """The panel and the arrays of each run that did not diverge."""
-
-
 def by_class(experiment: Experiment, runs: list[Run]) -> Figure:
     """Plot each run's test latents in a plane, coloured by class."""
-    figure, bands = _laid_out(experiment, runs, lambda each: (4 if len(each) <= 12 else 6, 1.0))
-    for band in bands:
-        classes = results.classes(experiment, band.dataset)
+    figure, panels = _panel_for_each(experiment, dict.fromkeys(runs, 1.0))
+    groups = results.by_dataset(runs)
+    for band, (dataset, group) in zip(figure.subfigs, groups.items(), strict=True):
+        classes = results.classes(experiment, dataset)
         palette = mpl.colormaps["tab10" if len(classes) <= 10 else "tab20"]
-        for panel, arrays in band.panels:
-            latents, labels = arrays["codes"][:MAX_POINTS], arrays["labels"][:MAX_POINTS]
-            points = latents @ arrays["plane"] if "plane" in arrays else latents[:, :2]
-            colours = palette(labels % palette.N)
-            colours[labels < 0] = (0.6, 0.6, 0.6, 1)
-            size = np.clip(3000 / len(points), 1.5, 9)
-            panel.scatter(
-                points[:, 0], points[:, 1], s=size, c=colours, linewidths=0, rasterized=True
-            )
-            panel.add_patch(Circle((0, 0), NORMAL_RADIUS, fill=False, linewidth=0.6))
-            panel.set(aspect="equal", adjustable="datalim", xticks=[], yticks=[], frame_on=False)
+        for run in filter(panels.get, group):
+            _scatter(panels[run], results.latents(experiment, run), palette)
         if 0 < len(classes) <= MAX_NAMED_CLASSES:
             dots = [Line2D([], [], c=palette(i), marker="o", ls="") for i in range(len(classes))]
             columns = 10 if max(map(len, classes)) <= 4 else 5
             names = [*map(style.plain, classes)]
-            band.figure.legend(
-                dots, names, loc="outside lower center", ncols=columns, handlelength=1
-            )
+            band.legend(dots, names, loc="outside lower center", ncols=columns, handlelength=1)
     return figure
+
+
+def _scatter(panel: Axes, arrays: results.Arrays, palette: Colormap) -> None:
+    latents, labels = arrays["codes"][:MAX_POINTS], arrays["labels"][:MAX_POINTS]
+    x, y = (latents @ arrays["plane"] if "plane" in arrays else latents[:, :2]).T
+    colours = palette(labels % palette.N)
+    colours[labels < 0] = (0.6, 0.6, 0.6, 1)
+    panel.scatter(x, y, s=np.clip(3000 / len(x), 1.5, 9), c=colours, linewidths=0, rasterized=True)
+    panel.add_patch(Circle((0, 0), NORMAL_RADIUS, fill=False, linewidth=0.6))
+    panel.set(aspect="equal", adjustable="datalim")
 
 
 def traversals(experiment: Experiment, runs: list[Run]) -> Figure:
     """Show one test image for each run, decoded as each latent dimension varies."""
-
-    def shape(each: list[results.Arrays]) -> tuple[int, float]:
-        sizes = (_traversal_picture(one["traversals"]).shape[:2] for one in each if one)
-        ratio = min((height / width for height, width in sizes), default=1)
-        return int(np.clip(4 * ratio, 1, 4)), ratio
-
-    figure, bands = _laid_out(experiment, runs, shape)
-    for panel, arrays in (pair for band in bands for pair in band.panels):
-        panel.imshow(_traversal_picture(arrays["traversals"]), interpolation="none")
-        panel.set_axis_off()
+    found = ((run, results.latents(experiment, run)) for run in runs)
+    pictures = {run: _traversal_picture(arrays["traversals"]) for run, arrays in found if arrays}
+    aspects = {run: picture.height / picture.width for run, picture in pictures.items()}
+    figure, panels = _panel_for_each(experiment, dict.fromkeys(runs, 1.0) | aspects)
+    for run, panel in panels.items():
+        panel.imshow(pictures[run], interpolation="none")
     return figure
 
 
-def _traversal_picture(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _traversal_picture(images: Pixels) -> Image.Image:
     """Tile images of shape (dimensions, steps, channels, height, width) into one RGB picture."""
     _, steps, *shape = images.shape
     rows = min(len(images), ROWS)
@@ -207,39 +192,36 @@ def _traversal_picture(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
     cells = np.full((blocks * rows, steps + 1, *shape), 255, np.uint8)
     cells[: len(images), :steps] = images
     lines = np.concatenate(np.split(cells, blocks), axis=1)[:, :-1]
-    return np.asarray(export.sheet(lines.reshape(-1, *shape), lines.shape[1]).convert("RGB"))
+    return export.sheet(lines.reshape(-1, *shape), lines.shape[1]).convert("RGB")
 
 
-def _laid_out(
-    experiment: Experiment,
-    runs: list[Run],
-    shape: Callable[[list[results.Arrays]], tuple[int, float]],
-) -> tuple[Figure, list[Band]]:
-    """Lay out a panel for each run. `shape` returns the columns and a panel's height / width."""
-    groups = [list(group) for _, group in groupby(runs, lambda run: run.dataset)]
-    latents = [[results.latents(experiment, r) for r in group[:MAX_MODELS]] for group in groups]
-    columns, heights = [], []
-    for each in latents:
-        most, ratio = shape(each)
-        rows = math.ceil(len(each) / most)
-        columns.append(math.ceil(len(each) / rows))
-        heights.append(0.5 + rows * (ratio * style.WIDTH / most + 0.35))
-    figure, subfigures = style.bands(heights)
-    bands = []
-    for subfigure, group, each, count in zip(subfigures, groups, latents, columns, strict=True):
-        title = experiment.dataset_label(group[0].dataset)
-        if len(each) < len(group):
-            title += f": the first {len(each)} of {len(group)} models"
-        subfigure.suptitle(style.plain(title), fontsize=9)
-        band = Band(group[0].dataset, subfigure, [])
-        panels = style.first_panels(subfigure, len(each), count)
-        for panel, run, arrays in zip(panels, group, each, strict=False):
-            label = wording.model_label(experiment, run.model)
-            panel.set_title(style.wrapped(label, count), fontsize=8)
-            if arrays:
-                band.panels.append((panel, arrays))
-            else:
+def _panel_for_each(
+    experiment: Experiment, aspects: dict[Run, float]
+) -> tuple[Figure, dict[Run, Axes]]:
+    """Return a figure with a band for each dataset, and the panel of each run that finished.
+
+    `aspects` gives each run's height / width. Wide panels get fewer columns.
+    """
+    groups, columns, heights = results.by_dataset(aspects), [], []
+    for group in groups.values():
+        count, aspect = min(len(group), MAX_MODELS), min(aspects[run] for run in group)
+        squares = 4 if count <= 12 else 6
+        most = int(np.clip(squares * aspect, 1, squares))
+        rows = math.ceil(count / most)
+        columns.append(math.ceil(count / rows))
+        heights.append(0.5 + rows * (aspect * style.WIDTH / most + 0.35))
+    figure, bands = style.bands(heights)
+    panels = {}
+    for band, (dataset, group), count in zip(bands, groups.items(), columns, strict=True):
+        shown, title = group[:MAX_MODELS], experiment.dataset_label(dataset)
+        if shown != group:
+            title += f": the first {len(shown)} of {len(group)} models"
+        band.suptitle(style.plain(title), fontsize=9)
+        for run, panel in zip(shown, style.first_panels(band, len(shown), count), strict=True):
+            panel.set_title(style.wrapped(experiment.model_label(run.model), count), fontsize=8)
+            _hide_frame(panel)
+            if results.diverged_epoch(experiment, run):
                 style.note(panel, "diverged")
-                panel.set_axis_off()
-        bands.append(band)
-    return figure, bands
+            else:
+                panels[run] = panel
+    return figure, panels

@@ -24,7 +24,7 @@ COLOURS = (
 )
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 MARKERS = ("o", "s", "^", "D", "P", "X", "v")
-# The ticks in each decade, for an axis whose ends differ by more than this factor.
+# The ticks in each decade of a log axis, by the least ratio of the axis's ends.
 LOG_TICKS = {100: (1,), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 4, 5, 7)}
 UNNAMED = re.compile(r"_child\d+|_nolegend_|")
 
@@ -63,7 +63,7 @@ def bands(heights: list[float], width: float = WIDTH) -> tuple[Figure, list[SubF
     return figure, list(np.ravel(parts))
 
 
-def first_panels(band: SubFigure, count: int, columns: int) -> list[Axes]:
+def first_panels(band: Figure | SubFigure, count: int, columns: int) -> list[Axes]:
     """Add `count` axes in a grid whose last row may be incomplete."""
     cells = band.add_gridspec(math.ceil(count / columns), columns)
     return [band.add_subplot(cells[index]) for index in range(count)]
@@ -72,9 +72,9 @@ def first_panels(band: SubFigure, count: int, columns: int) -> list[Axes]:
 def line_of(experiment: Experiment, model: str, variant: int = 0, **changes: Any) -> dict[str, Any]:
     """Return a model's colour, dashes and marker as arguments for `plot`, updated by `changes`.
 
-    They follow the model's position in the shipped config, so they are the same under every preset.
-    A grid's models share their method's colour. They differ in dashes and markers, as the
-    `variant`s of one model do.
+    The style depends on the model's position in the shipped config, so every preset gives the same.
+    The models of a grid share a colour, and differ in dashes and markers. So do the lines of one
+    model with different values of `variant`.
     """
     entries = _shipped_models() | experiment.config.model_settings
     method = experiment.config.point(model).method
@@ -129,18 +129,20 @@ def log_scale(axes: Axes, which: str = "y") -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def legend_shape(labels: list[str], width: float = WIDTH) -> tuple[int, float]:
-    """Return how many legend columns fit the width, and the legend's height in inches."""
+def legend_height(labels: list[str], width: float = WIDTH) -> float:
+    """Return the height in inches of the legend that `legend_above` draws for these labels."""
+    return 0.18 * math.ceil(len(labels) / _legend_columns(labels, width))
+
+
+def _legend_columns(labels: list[str], width: float) -> int:
     # A handle and its gap are as wide as ten letters.
-    columns = max(1, int(LETTERS_IN_A_LINE * width / WIDTH / (max(map(len, labels)) + 10)))
-    return columns, 0.18 * math.ceil(len(labels) / columns)
+    return max(1, int(LETTERS_IN_A_LINE * width / WIDTH / (max(map(len, labels)) + 10)))
 
 
-def legend_above(figure: Figure | SubFigure, axes: Axes, columns: int = 7) -> None:
-    # By default, matplotlib leaves out every label that starts with an underscore.
-    drawn = [
-        one for one in (*axes.lines, *axes.patches) if not UNNAMED.fullmatch(str(one.get_label()))
-    ]
-    figure.legend(
-        drawn, [str(one.get_label()) for one in drawn], loc="outside upper center", ncols=columns
-    )
+def legend_above(axes: Axes, columns: int | None = None) -> None:
+    """Put the axes' legend above their figure or band, by default in as many columns as fit."""
+    # Left to itself, matplotlib would omit a user's label that starts with an underscore.
+    labels = {one: str(one.get_label()) for one in (*axes.lines, *axes.patches)}
+    named = {one: label for one, label in labels.items() if not UNNAMED.fullmatch(label)}
+    columns = columns or _legend_columns([*named.values()], axes.figure.figure.get_figwidth())
+    axes.figure.legend(named, named.values(), loc="outside upper center", ncols=columns)

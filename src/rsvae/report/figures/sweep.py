@@ -1,7 +1,6 @@
 """The figure of the sweep over λ, the weight of the latent term."""
 
 import math
-from itertools import groupby
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,18 +11,14 @@ from rsvae.report import results, wording
 from rsvae.report.figures import style
 from rsvae.report.reproduction import oscillations
 
-GREY = "0.6"
-
 
 def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     """Plot the error against RS and against the score, and the score against λ."""
-    by_model = [list(seeds) for _, seeds in groupby(runs, lambda run: run.model)]
-    by_model.sort(key=lambda seeds: _weight(experiment, seeds[0]))
+    by_model = sorted(results.by_model(runs).values(), key=lambda s: _weight(experiment, s[0]))
     weights = np.array([_weight(experiment, seeds[0]) for seeds in by_model])
     errors = [results.final(experiment, seeds, "reconstruction").mean for seeds in by_model]
     distances = [results.final(experiment, seeds, "rs").mean for seeds in by_model]
-    extractor = experiment.common_extractor(runs)
-    assert extractor is not None
+    extractor = experiment.common_extractor(runs) or ""
     scores = [results.score(experiment, seeds, extractor).mean for seeds in by_model]
     rule = oscillations.suggested_weight(experiment, runs[0].dataset)
 
@@ -31,12 +26,14 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     finite = [w for w in (*weights, rule.weight if rule else 0) if 0 < w < math.inf] or [1]
     places = weights.clip(min(finite) / 10, max(finite) * 10)
     score, error = wording.score_name(experiment, runs, extractor), "Reconstruction error"
-    views = [("RS, exact", distances, error, errors), (score, scores, error, errors)]
+    views = [
+        ("RS, exact", distances, error, errors),
+        (score, scores, error, errors),
+        (r"$\lambda$", [*places], score, scores),
+    ]
     figure, axes = style.panels(1, 3, 2.6)
-    for panel, (x_name, xs, y_name, ys) in zip(
-        axes, [*views, (r"$\lambda$", list(places), score, scores)], strict=True
-    ):
-        panel.plot(xs, ys, color=GREY, linewidth=0.7)
+    for panel, (x_name, xs, y_name, ys) in zip(axes, views, strict=True):
+        panel.plot(xs, ys, color="0.6", linewidth=0.7)
         for seeds, x, y in zip(by_model, xs, ys, strict=True):
             line = style.line_of(experiment, seeds[0].model, linestyle="none", markersize=5)
             label = wording.run_label(experiment, seeds)
@@ -52,7 +49,7 @@ def lambda_sweep(experiment: Experiment, runs: list[Run]) -> Figure:
     axes[2].set_xticks([], minor=True)
     dataset = experiment.dataset_label(runs[0].dataset)
     axes[1].set_title(style.plain(f"{dataset}, {wording.epochs(experiment, runs)}"))
-    style.legend_above(figure, axes[2], 4)
+    style.legend_above(axes[2], 4)
     return figure
 
 

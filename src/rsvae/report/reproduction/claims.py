@@ -19,7 +19,7 @@ from rsvae.util import files
 
 REPRODUCED, DIFFERS, INCONCLUSIVE = "reproduced", "differs", "inconclusive"
 UNTESTED = "not tested at this scale"
-# The kinds of claim. Only the first rests on training.
+# The kinds of claim. Only an experiment needs training.
 EXPERIMENT, CONSTANT, IDENTITY = "experiment", "constant", "identity"
 # The tolerances. The PDF prints them from here.
 RELATIVE = 0.15  # For FID and reconstruction errors.
@@ -52,7 +52,7 @@ def claims_csv(experiment: Experiment) -> str:
 
 
 def verdict(estimate: Estimate, tolerance: Tolerance) -> str:
-    """Apply the one rule for every claim that rests on training.
+    """Apply the one rule for every claim that needs training.
 
     The claim is reproduced if the whole 95% interval is inside the tolerance, and differs if the
     whole interval is outside. Otherwise it is inconclusive, as it always is with one seed.
@@ -91,7 +91,7 @@ class Evidence:
             self.deviations += [
                 f"other {key}" for key, value in chosen.items() if getattr(theirs, key) != value
             ]
-            # A longer run's trace has the earlier epochs, but its scores are of the last one.
+            # A longer run has the trace of an earlier epoch, but not the scores of epoch 500.
             if ours.epochs < epochs or (ours.epochs > epochs == original.EPOCHS):
                 self.deviations.append(wording.epochs(experiment, self.runs))
 
@@ -256,7 +256,7 @@ def _equation_30(experiment: Experiment) -> Iterator[Claim]:
         yield _claim(sides, text, "higher", ours, outcome, note)
 
 
-def _exact_verdict(holds: bool | np.bool_) -> str:
+def _exact_verdict(holds: object) -> str:
     """Return the verdict on a claim that needs no training, and so has no interval."""
     return REPRODUCED if holds else DIFFERS
 

@@ -6,7 +6,7 @@ from functools import partial
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
 from rsvae.report import entries
-from rsvae.report.entries import Entry
+from rsvae.report.entries import Entry, all_seeds
 from rsvae.report.reproduction import original
 
 
@@ -24,21 +24,14 @@ def compared(experiment: Experiment, dataset: str) -> list[Run]:
 
 def _repeats_rs(experiment: Experiment, run: Run) -> bool:
     """Tell whether the run is RS with another λ of the sweep, or with fewer epochs."""
-    config, settings = experiment.config, experiment.settings(run)
-    if run.model != "rs" and run.model in config.sweep and "rs" in config.model_settings:
-        varied = {"weight", "cost_weight", "epochs", "seed"}
-        rs = config.settings(run.dataset, "rs")
-        if settings.model_dump(exclude=varied) == rs.model_dump(exclude=varied):
-            return True
-    return any(
-        settings.epochs < rs.epochs
-        and settings == rs.model_copy(update={"epochs": settings.epochs, "seed": settings.seed})
-        for rs in map(experiment.settings, experiment.first_runs(run.dataset, "rs"))
-    )
-
-
-def _all_seeds(experiment: Experiment, firsts: list[Run]) -> list[Run]:
-    return [run for first in firsts for run in experiment.runs(first.dataset, first.model)]
+    config = experiment.config
+    if run.model == "rs" or "rs" not in config.model_settings:
+        return False
+    own, rs = config.settings(run.dataset, run.model), config.settings(run.dataset, "rs")
+    changed = {key for key, value in own if value != getattr(rs, key)}
+    if run.model in config.sweep:
+        return changed <= {"weight", "cost_weight", "epochs"}
+    return changed == {"epochs"} and own.epochs < rs.epochs and "rs" in config.models
 
 
 def _traced(experiment: Experiment, dataset: str | None) -> list[Run]:
@@ -52,12 +45,12 @@ def _main_run(experiment: Experiment, dataset: str | None) -> list[Run]:
 
 def _main_seeds(experiment: Experiment, dataset: str | None) -> list[Run]:
     """Return every seed of the dataset's first model that has traces."""
-    return _all_seeds(experiment, _traced(experiment, dataset)[:1])
+    return all_seeds(experiment, _traced(experiment, dataset)[:1])
 
 
 def _compared_and_scored(experiment: Experiment) -> list[Run]:
     firsts = [run for dataset in experiment.datasets for run in compared(experiment, dataset)]
-    return experiment.scored_with(experiment.config.features[0], _all_seeds(experiment, firsts))
+    return experiment.scored_with(experiment.config.features[0], all_seeds(experiment, firsts))
 
 
 def _in_table1(experiment: Experiment) -> list[Run]:

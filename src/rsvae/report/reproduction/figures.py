@@ -1,7 +1,6 @@
 """The reproduction's own figures: those that need no training, and figure 8."""
 
 import math
-from itertools import groupby
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -42,10 +41,10 @@ def geodesic(experiment: Experiment) -> Figure:
 
 def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
     """Figure 8: RS against the second distance late in training, for each dataset."""
-    groups = [list(seeds) for _, seeds in groupby(runs, lambda run: run.dataset)]
+    groups = results.by_dataset(runs).values()
     columns, rows = min(len(groups), 3), math.ceil(len(groups) / 3)
-    figure, axes = style.panels(rows, columns, 2.45 * rows, min(style.WIDTH, 3 * columns))
-    for panel, seeds in zip(axes, groups, strict=False):
+    figure = Figure((min(style.WIDTH, 3 * columns), 2.45 * rows), layout="constrained")
+    for panel, seeds in zip(style.first_panels(figure, len(groups), columns), groups, strict=True):
         second, span = curves.second_distance(experiment, seeds[0].dataset), "no epochs"
         for variant, run in enumerate(results.finished(experiment, seeds)):
             part = oscillations.settled(results.trace(experiment, run))
@@ -60,8 +59,6 @@ def scatter(experiment: Experiment, runs: list[Run]) -> Figure:
         panel.set_title(f"{style.plain(names)}\n{span}\n{finding}")
         panel.set(xlabel=f"RS by equation 20, plus {original.OFFSET}", ylabel=second.upper())
         panel.xaxis.set_major_locator(MaxNLocator(3))
-    for spare in axes[len(groups) :]:
-        spare.set_axis_off()
     return figure
 
 
@@ -83,7 +80,7 @@ def xi_curves(experiment: Experiment) -> Figure:
         label = "99% of normal samples"
         panel.axvspan(typical.min(), typical.max(), color="0.92", zorder=0, label=label)
         panel.set(xlabel="Radius $a$", xlim=(0, table.a.max()))
-    style.legend_above(figure, axes[0])
+    style.legend_above(axes[0])
     return figure
 
 
@@ -105,7 +102,7 @@ def distance_costs(experiment: Experiment) -> Figure:
         panel.set(xlabel="Dimension $N$", ylabel=name)
     axes[0].axhline(0, color="0.6", linewidth=0.6)
     style.log_scale(axes[1])
-    style.legend_above(figure, axes[1], 4)
+    style.legend_above(axes[1], 4)
     return figure
 
 

@@ -34,12 +34,11 @@ VERBS = {
 
 def table1(experiment: Experiment, runs: list[Run]) -> str:
     """Return table 1 as in the paper, datasets by distances, with the published values."""
-    models = [*dict.fromkeys(run.model for run in runs if experiment.is_trained(run))]
+    models = [*results.by_model(filter(experiment.is_trained, runs))]
     header = [wording.score_name(experiment, runs, experiment.config.features[0])]
-    header += (wording.model_label(experiment, model) for model in models)
+    header += (experiment.model_label(model) for model in models)
     rows = []
-    for dataset in dict.fromkeys(run.dataset for run in runs):
-        on_dataset = [run for run in runs if run.dataset == dataset]
+    for dataset, on_dataset in results.by_dataset(runs).items():
         title = f"{experiment.dataset_label(dataset)}, {wording.epochs(experiment, on_dataset)}"
         rows += [latex.heading(title, len(header)), *_table1_rows(experiment, on_dataset, models)]
     return latex.table("l" + r"@{\hspace{1.5em}}r" * len(models), [*map(escape, header)], rows)
@@ -50,7 +49,7 @@ def _table1_rows(experiment: Experiment, runs: list[Run], models: list[str]) -> 
         return latex.row(escape(title), *(cells.get(model, "") for model in models))
 
     extractor = experiment.config.features[0]
-    trained = {m: seeds for m in models if (seeds := [run for run in runs if run.model == m])}
+    trained = results.by_model(filter(experiment.is_trained, runs))
     ours = {model: results.score(experiment, seeds, extractor) for model, seeds in trained.items()}
     cells = {model: escape(one.text(1).replace(" ", "")) for model, one in ours.items()}
     if best := winner(ours):
@@ -82,11 +81,9 @@ def rivals_table(experiment: Experiment, runs: list[Run]) -> str:
     headings |= {metric_name(first, name): name.capitalize() for name in ("precision", "recall")}
     headings |= {name: tables.HEADINGS[name] for name in ("memorisation", "test_error")}
     metrics, blocks = {name: name for name in headings if name in METRICS}, []
-    for dataset in dict.fromkeys(run.dataset for run in runs):
-        models = [*dict.fromkeys(run.model for run in runs if run.dataset == dataset)]
+    for dataset, on_dataset in results.by_dataset(runs).items():
+        models = [*results.by_model(on_dataset)]
         cells = tables.score_cells(experiment, dataset, models, metrics, scores)
-        for model, row in cells.items():
-            row["model"] = escape(wording.model_label(experiment, model))
         blocks.append((experiment.dataset_label(dataset), cells))
     return tables.table_of_blocks({"model": "Model"} | headings, blocks)
 
