@@ -247,6 +247,11 @@ class Training(nn.Module):
         seconds = round(self.seconds, 3)
         return {"epoch": self.epoch, **values, "seconds": seconds, **self.losses.means()}
 
+    def trace_last_epoch(self) -> None:
+        """Ends the trace with the current epoch. A checkpoint must not hold this extra row."""
+        if self.trace[-1]["epoch"] != self.epoch:
+            self.trace.append(self.measure())
+
     @contextmanager
     def evaluating(self) -> Iterator[Model]:
         """Yields `model` in evaluation mode, without the compilation that training may use."""

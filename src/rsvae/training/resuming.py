@@ -82,17 +82,26 @@ def train_with_checkpoints(
             origin = dict(state.get("provenance", origin))
             if superseded:
                 write(take())
+            training.trace_last_epoch()
             return origin
+
+    # A longer run with the same key has logged these epochs already.
+    is_logged = checkpoints.saved(run, key) != usable
 
     with (
         _signals_as_exceptions(),
         progress(f"{run}: epoch", last_epoch, training.epoch) as report,
-        tensorboard_log(training, run / "tensorboard" / key, last_epoch) as log_epoch,
+        tensorboard_log(
+            training, None if is_logged else run / "tensorboard" / key, last_epoch
+        ) as log_epoch,
     ):
         try:
             for epoch in training.epochs(save_inside_long_epoch):
-                log_epoch()  # Before the checkpoint, so that a resumed run leaves no gap.
-                unwritten = take()
+                checkpoint = take()
+                if epoch == last_epoch:
+                    training.trace_last_epoch()
+                log_epoch()  # Before the checkpoint is saved, so that a resumed run leaves no gap.
+                unwritten = checkpoint
                 if epoch == last_epoch or time.monotonic() - written_at >= interval:
                     write(unwritten)
                 report(epoch, summary(training.trace[-1]))

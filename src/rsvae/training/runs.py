@@ -117,8 +117,6 @@ def train(
                 record |= train_with_checkpoints(
                     training, last_epoch, run, key, checkpoint_seconds, before_writing
                 )
-                if training.trace[-1]["epoch"] != training.epoch:
-                    training.trace.append(training.measure())
                 if settings.select:
                     record["selected_epoch"] = training.selected_epoch
             except Diverged as divergence:

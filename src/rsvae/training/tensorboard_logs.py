@@ -18,10 +18,10 @@ MAX_SAMPLE_SIDE = 128
 
 @contextmanager
 def tensorboard_log(
-    training: Training, folder: Path, last_epoch: int
+    training: Training, folder: Path | None, last_epoch: int
 ) -> Iterator[Callable[[], None]]:
-    """Yield a function that logs the epoch that has just ended."""
-    if not find_spec("tensorboard"):
+    """Yield a function that logs the epoch that has just ended, unless `folder` is None."""
+    if folder is None or not find_spec("tensorboard"):
         yield lambda: None
         return
     from torch.utils.tensorboard import SummaryWriter
