@@ -77,7 +77,7 @@ def require_protocol(experiment: Experiment, target: Experiment, run: Run) -> No
     def protocol(of: Experiment, training: dict[str, object]) -> Fingerprint:
         scoring = {
             "samples": [of.config.samples_of(run.dataset, *one) for one in scorings],
-            "feature_precision": of.config.precision_of(run.dataset),
+            "feature_precision": of.config.precision_of(run.dataset).replace("tf32", "float32"),
             "features": came_earlier or first in of.scorings(run),
         }
         data = of.config.data(run.dataset).model_dump()

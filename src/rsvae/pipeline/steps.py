@@ -127,5 +127,6 @@ def train(
         return
     options |= {role: np.load(options[role]) for role in {"labels", "test_labels"} & {*options}}
     options |= {"out": out, "hashes": hashes, "overwrite": True, "record_divergence": True}
+    options["class_names"] = dataset["read"].get("classes", [])
     mapped = np.load(images, "r"), np.load(test_images, "r")
     load("rsvae.training.runs:train")(settings, *mapped, run, **options)
