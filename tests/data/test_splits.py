@@ -36,9 +36,9 @@ def shades(images):
 
 
 def check_split(source):
-    split = load_split(str(source))
-    assert (sorted(shades(split.train)), sorted(shades(split.test))) == ([*TRAIN], [*TEST])
-    assert split.train_labels.tolist() == [shade % 2 for shade in shades(split.train)]
+    split = load_split(str(source)).load()
+    assert (sorted(shades(split.images)), sorted(shades(split.test_images))) == ([*TRAIN], [*TEST])
+    assert split.labels.tolist() == [shade % 2 for shade in shades(split.images)]
     return split
 
 
@@ -61,7 +61,7 @@ def test_a_split_is_found_in_any_spelling(tmp_path, train, test):
     fill(tmp_path, test, TEST)
     fill(tmp_path, "", [0], side=40)  # A preview.
     split = check_split(tmp_path)
-    assert split.test_labels.tolist() == [shade % 2 for shade in shades(split.test)]
+    assert split.test_labels.tolist() == [shade % 2 for shade in shades(split.test_images)]
 
 
 @pytest.mark.parametrize(
@@ -88,14 +88,14 @@ def test_an_unclear_split_is_refused_where_a_split_is_needed(tmp_path, names):
 def test_classes_that_sound_like_a_split(tmp_path, names):
     for number, name in enumerate(names):
         fill(tmp_path, name, range(4 * number, 4 * number + 4))
-    read = load_split(str(tmp_path)).read
+    read = load_split(str(tmp_path)).load().summary["read"]
     assert (read["split"], read["classes"]) == ("drawn with split_seed 0", names)
 
 
 def test_folders_with_different_parents_are_no_split(tmp_path):
     fill(tmp_path, "vehicles/train", TRAIN)
     fill(tmp_path, "stamps/valid", TEST)
-    assert load_split(str(tmp_path)).read["split"] == "drawn with split_seed 0"
+    assert load_split(str(tmp_path)).load().summary["read"]["split"] == "drawn with split_seed 0"
 
 
 def test_classes_have_the_same_numbers_in_a_part_that_lacks_one(tmp_path):
@@ -151,7 +151,7 @@ def test_the_line_and_the_summary_say_what_was_read(tmp_path, capsys):
 def test_a_test_set_of_copies_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=flat(TRAIN), x_test=flat(TRAIN[:4]))
     with pytest.raises(InputError, match=r"all 4 test images .* are copies"):
-        load_split(str(tmp_path / "a.npz"))
+        load_split(str(tmp_path / "a.npz")).load()
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_parts_of_a_source_without_a_split_are_those_of_training(tmp_path):
     split = load_split(str(tmp_path))
     for part, expected in (("train", split.train), ("test", split.test)):
         found = shades(load_images(f"{tmp_path}:{part}"))
-        assert sorted(found) == sorted(shades(expected))
+        assert sorted(found) == sorted(shades(expected.load()))
         assert load_labels(f"{tmp_path}:{part}").tolist() == [shade % 2 for shade in found]
 
 
@@ -233,7 +233,7 @@ def test_labels_in_any_form_and_for_training_only(tmp_path, labels):
     np.savez(tmp_path / "a.npz", **images, trainY=labels, label_names=["even", "odd"])
     split = check_split(tmp_path / "a.npz")
     assert split.test_labels.tolist() == [-1] * 4
-    assert split.read["passed_over"] == ["the array valX", "the array label_names"]
+    assert split.summary["read"]["passed_over"] == ["the array valX", "the array label_names"]
 
 
 @pytest.mark.parametrize(

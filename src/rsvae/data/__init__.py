@@ -1,4 +1,4 @@
-"""Reads images and labels from a built-in dataset, a folder, an archive or a NumPy file."""
+"""Reads images and labels from a built-in dataset, a folder, an archive, shards or an array."""
 
 from rsvae.data.sources import load_images, load_labels, open_images
 

@@ -1,6 +1,5 @@
 """Reads images and labels from NumPy's .npy and .npz files. Pickled objects are never loaded."""
 
-import os
 import zipfile
 import zlib
 from dataclasses import replace
@@ -11,6 +10,7 @@ from PIL import Image
 
 from rsvae.data.collection import Collection, Indices, Labels, ReadOptions, Size, short_list
 from rsvae.data.image_files import fit
+from rsvae.data.labels import number_classes
 from rsvae.data.pixel_range import FLOATS, SAMPLED_IMAGES, Array, Depth, PixelRange, to_bytes
 from rsvae.data.splits import find_split, part_word, words
 from rsvae.util.errors import InputError
@@ -22,6 +22,7 @@ CHANNELS = (1, 3, 4)
 LABEL_WORDS = {"y", "label", "labels"}
 # PyTorch's label for an unlabelled image.
 IGNORE_INDEX = -100
+MAX_CLASSES = 100_000
 
 
 def open_file(path: Path, options: ReadOptions) -> Collection:
@@ -50,6 +51,28 @@ def open_file(path: Path, options: ReadOptions) -> Collection:
     unused = [f"the array {key}" for key in arrays if key not in (*images, *label_keys.values())]
     unused += [f"the pickled array {key}" for key in pickled]
     return replace(open_arrays(name, images, labels, options), passed_over=tuple(unused))
+
+
+def open_array(images: Array, labels: Array | None, options: ReadOptions) -> Collection:
+    """Opens an array that a Python caller gave, with a label or a one-hot row for each image.
+
+    Integer labels keep their values, because the caller will pass the same ones to the model.
+    """
+    name = "the array"
+    _channels_first(name, images)  # Misplaced axes would otherwise be blamed on the labels.
+    if labels is None:
+        return open_arrays(name, {"": images}, {}, options)
+    if labels.size != len(images) and not (_is_one_hot(labels) and len(labels) == len(images)):
+        raise InputError(
+            f"labels has shape {labels.shape}: give one for each of the {len(images):,} images"
+        )
+    opened = open_arrays(name, {"": images}, {"": labels}, options)
+    if (numbers := _flat_labels(labels, len(images))).dtype.kind not in "iu":
+        return opened
+    if numbers.max() >= MAX_CLASSES:
+        raise InputError(f"labels go up to {numbers.max():,}: number the classes from 0")
+    classes = tuple(map(str, range(int(numbers.max()) + 1)))
+    return replace(opened, source_labels=numbers.astype(np.int64).clip(-1), classes=classes)
 
 
 def open_arrays(
@@ -211,28 +234,11 @@ def _number_classes(
     if not labels:
         return numbers, ()
     flat = [_flat_labels(y, len(images[key])) for key, y in labels.items()]
-    values, value_of_image = np.unique(np.concatenate(flat), return_inverse=True)
-    is_class = _is_class(values)
-    numbers[has_entry] = np.where(is_class, is_class.cumsum() - 1, -1)[value_of_image]
-    return numbers, tuple(map(_text, values[is_class]))
+    numbers[has_entry], classes = number_classes(np.concatenate(flat))
+    return numbers, classes
 
 
 def _flat_labels(labels: Array, count: int) -> Array:
     if labels.size == count:
         return labels.ravel()
     return np.where((labels == 1).any(1), (labels == 1).argmax(1), IGNORE_INDEX)
-
-
-def _is_class(values: Array) -> Array:
-    """Returns False for each distinct label that marks an unlabelled image, such as −1 or NaN."""
-    if values.dtype.kind not in "if":
-        return ~np.isin([_text(value) for value in values], ["", "-1", "nan"])
-    finite = np.isfinite(values)
-    # Negative labels are classes only in a signed scheme: ±1, or a scale such as −2 to 2.
-    numbers = set(values[finite].tolist())
-    is_signed = numbers == {-1, 1} or numbers >= {-2, -1}
-    return finite if is_signed else finite & (values >= 0)
-
-
-def _text(label: object) -> str:
-    return os.fsdecode(label) if isinstance(label, bytes) else str(label)

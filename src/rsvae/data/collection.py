@@ -72,15 +72,21 @@ class Collection:
         for start in range(0, len(self), size):
             yield self.read(self.indices[start : start + size])
 
+    def batches_with_progress(self) -> Iterator[Pixels]:
+        done = 0
+        with progress(f"reading {self.name}", len(self), transient=True) as report:
+            for batch in self.batches():
+                yield batch
+                done += len(batch)
+                report(done, "")
+
     def load(self) -> Pixels:
         """Returns all the images as one array."""
         require_image_memory(self.name, len(self), self.shape)
         pixels, done = np.empty((len(self), *self.shape), np.uint8), 0
-        with progress(f"reading {self.name}", len(self), transient=True) as report:
-            for batch in self.batches():
-                pixels[done : done + len(batch)] = batch
-                done += len(batch)
-                report(done, "")
+        for batch in self.batches_with_progress():
+            pixels[done : done + len(batch)] = batch
+            done += len(batch)
         return pixels
 
     def split(self, seed: int = 0, holdout: int = 0) -> tuple["Collection", "Collection"]:
@@ -167,6 +173,11 @@ def short_list(names: Sequence[str], limit: int = 10) -> str:
     """Joins names for a message, as in "a, b and 7 more"."""
     shown = ", ".join(map(_printable, names[:limit]))
     return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown
+
+
+def mention(noun: str, names: Sequence[str]) -> list[str]:
+    """Returns a clause such as "2 other files (a, b)" in a list, or no clause without names."""
+    return [f"{counted(len(names), noun)} ({short_list(names, 3)})"] if names else []
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -14,6 +14,7 @@ from rsvae.util.limits import require_disk, size_on_disk
 from rsvae.util.pixels import Pixels, save_batches
 
 MAX_PER_SHEET = 10_000
+MAX_SHEET_PIXELS = MAX_PER_SHEET * 128**2
 SHEET_SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".pbm", ".pgm", ".ppm", ".jp2", ".avif"),
@@ -38,22 +39,19 @@ def paired(originals: Pixels, reconstructions: Pixels) -> Pixels:
 
 def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None = None) -> None:
     """Writes `count` images to `out`: an image file for a sheet, an .npy, or a new folder."""
+    first, batches = _peek(batches)
     if out.suffix.lower() in SHEET_SUFFIXES:
-        if count > MAX_PER_SHEET:
-            raise InputError(
-                f"a sheet takes at most {MAX_PER_SHEET:,} images: write an .npy or a folder"
-            )
+        if count > (limit := min(MAX_PER_SHEET, MAX_SHEET_PIXELS // first[0].size)):
+            raise InputError(f"a sheet takes at most {limit:,} images: write an .npy or a folder")
         with files.replacing(out) as partial:
             sheet(np.concatenate(list(batches)), columns).save(partial)
     elif out.suffix == ".npy":
-        image_size, batches = _peek(batches)
-        require_disk(f"an array of {count:,} images", count * image_size, out.parent)
+        require_disk(f"an array of {count:,} images", count * first.nbytes, out.parent)
         save_batches(batches, count, out)
     elif out.suffix[1:].isalpha() and not out.is_dir():
         raise InputError(f"{out} must be an image file, an .npy or a folder")
     else:
-        image_size, batches = _peek(batches)
-        require_disk(f"a folder of {count:,} images", count * size_on_disk(image_size), out)
+        require_disk(f"a folder of {count:,} images", count * size_on_disk(first.nbytes), out)
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):  # Old and new images would be scored together.
             raise InputError(f"{out} is not empty: name a new folder")
@@ -61,11 +59,11 @@ def save(batches: Iterable[Pixels], count: int, out: Path, columns: int | None =
             _to_pillow(image.transpose(1, 2, 0)).save(out / f"{index:0{len(str(count))}}.png")
 
 
-def _peek(batches: Iterable[Pixels]) -> tuple[int, Iterator[Pixels]]:
-    """Returns the size of one image in bytes, and an iterator over all the batches."""
+def _peek(batches: Iterable[Pixels]) -> tuple[Pixels, Iterator[Pixels]]:
+    """Returns the first image, and an iterator over all the batches."""
     rest = iter(batches)
     first = next(rest)
-    return first[0].nbytes, itertools.chain([first], rest)
+    return first[0], itertools.chain([first], rest)
 
 
 def _to_pillow(channels_last: Pixels) -> Image.Image:

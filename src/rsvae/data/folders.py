@@ -1,4 +1,4 @@
-"""Reads a folder of image files, or a zip or tar archive of one."""
+"""Reads a folder of image files or of shards, or a zip or tar archive of one."""
 
 import lzma
 import os
@@ -9,25 +9,23 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from rich.filesize import decimal
 
-from rsvae.data.collection import Collection, Indices, ReadOptions, counted, short_list
-from rsvae.data.image_files import ImageFiles, readable_suffixes
+from rsvae.data import shards
+from rsvae.data.collection import Collection, ReadOptions, counted, mention, short_list
+from rsvae.data.image_files import ImageFiles, is_image
+from rsvae.data.labels import label_files, number_texts, read_label_files
 from rsvae.data.splits import Folder, FolderSplit, find_folder_split, folder_classes
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_disk, size_on_disk
-from rsvae.util.pixels import Pixels
 
-# Images that Pillow reads only with a plugin. They are refused, so that none goes missing.
-UNREADABLE_SUFFIXES = {
-    *(".avif", ".heic", ".heif", ".hif", ".jxl", ".jxr", ".exr", ".hdr", ".pam", ".xcf"),
-    *(".dcm", ".dicom", ".nii", ".nrrd", ".mha", ".czi", ".lif", ".lsm", ".nd2", ".ndpi", ".svs"),
-    *(".arw", ".cr2", ".cr3", ".crw", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2"),
-}
+# Beside shards, fewer image files than a training set needs are taken for a README's pictures.
+MIN_IMAGE_FILES = 8
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
 # An archive may unpack to 1 GB, or to 200 times its size. Real images compress far less.
 ALWAYS_ALLOWED_BYTES, MAX_COMPRESSION = 10**9, 200
@@ -45,51 +43,79 @@ class Listing(NamedTuple):
     repeats: list[str]
     """Links to a folder that is already listed, or to a parent."""
 
+    def shards(self) -> list[str]:
+        """Returns the parquet and tar files, unless the image files are the dataset."""
+        found = [path for path in self.other_files if path.lower().endswith(shards.SUFFIXES)]
+        return found if len(self.images) < MIN_IMAGE_FILES else []
+
 
 def open_folder(root: Path, name: str, options: ReadOptions, owner: object = None) -> Collection:
     """Opens the images below `root`. The collection keeps `owner`, a temporary folder, alive."""
     listing, split = inspect_folder(root, name, to_split=options.to_split)
-    folders = {path: _folder_of(path) for path in listing.images}
-    class_of = folder_classes(set(folders.values()), split)
-    outside = [path for path, folder in folders.items() if split and not split.part_of(folder)]
-    if options.to_split:
-        for path in outside:
-            del folders[path]
-    files = ImageFiles(str(root), name, list(folders), options)
+    if used := set(listing.shards()):
+        images = shards.open_shards(root, name, listing.shards(), options, owner)
+    else:
+        label_paths = label_files(listing.other_files)
+        labels, used = read_label_files(root, name, label_paths, listing.images)
+        images = _open_image_files(root, name, listing.images, labels, split, options, owner)
+        used.update(listing.images)
+    unused = [path for path in listing.images + listing.other_files if path not in used]
+    passed_over = mention("repeated folder", listing.repeats) + mention("other file", unused)
+    return replace(images, passed_over=(*passed_over, *images.passed_over))
 
-    def read(indices: Indices, _owner: object = owner) -> Pixels:
-        return files.read(indices)
 
-    image_folders = [folders[files.paths[file]] for file, _ in files.frames]
-    classes = sorted(set(class_of.values()))
-    numbers = {class_name: number for number, class_name in enumerate(classes)}
-    label_of = {folder: numbers[class_name] for folder, class_name in class_of.items()}
+def _open_image_files(
+    root: Path,
+    name: str,
+    paths: list[str],
+    labels: dict[str, str],
+    split: FolderSplit | None,
+    options: ReadOptions,
+    owner: object,
+) -> Collection:
+    """Opens image files. Their classes are `labels`, by path, or else the folders' names."""
+    folders = {path: _folder_of(path) for path in paths}
+    if labels:
+        numbers, classes = number_texts([labels.get(path, "") for path in paths])
+        label_of = dict(zip(paths, numbers.tolist(), strict=True))
+    else:
+        class_of = folder_classes(set(folders.values()), split)
+        classes = tuple(sorted(set(class_of.values())))
+        number_of = {class_name: number for number, class_name in enumerate(classes)}
+        label_of = {path: number_of.get(class_of.get(folders[path], ""), -1) for path in paths}
+    part_of = {path: split.part_of(folders[path]) for path in paths} if split else {}
+    outside = [path for path, part in part_of.items() if not part]
+    if split and options.to_split:
+        paths = [path for path in paths if part_of[path]]
+
+    def open_file(index: int, _owner: object = owner) -> IO[bytes]:
+        return open(f"{root}/{paths[index]}", "rb")  # noqa: PTH123
+
+    files = ImageFiles(open_file, name, paths, options)
+    image_paths = [paths[file] for file, _ in files.frames]
     parts = {}
     if split:
-        part_of_image = np.array([split.part_of(folder) for folder in image_folders])
+        part_of_image = np.array([part_of[path] for path in image_paths])
         parts = {part: np.flatnonzero(part_of_image == part) for part in ("train", "test")}
-    animated = _mention("file", files.files_with_unused_frames)
     return Collection(
         name,
         files.shape,
-        np.arange(len(image_folders)),
-        read,
-        source_labels=np.array([label_of.get(folder, -1) for folder in image_folders], np.int64),
-        classes=tuple(classes),
+        np.arange(len(image_paths)),
+        files.read,
+        source_labels=np.array([label_of[path] for path in image_paths], np.int64),
+        classes=classes,
         parts=parts,
         split_origin=f"from {split.train}/ and {split.test}/" if split else "",
         outside_split=(_describe_outside(outside, split),) if split and outside else (),
-        passed_over=(
-            *_mention("repeated folder", listing.repeats),
-            *_mention("other file", listing.other_files),
-            *(f"the later frames of {text}" for text in animated),
-        ),
+        passed_over=tuple(files.passed_over()),
     )
 
 
 def inspect_folder(root: Path, name: str, *, to_split: bool) -> tuple[Listing, FolderSplit | None]:
-    """Lists a folder and finds its split, without opening any file."""
+    """Lists a folder and finds the split of its image files, without opening any file."""
     listing = list_folder(root, name)
+    if listing.shards():
+        return listing, None
     if not listing.images:
         others = f", only {short_list(listing.other_files, 3)}" if listing.other_files else ""
         raise InputError(f"{name} holds no image files{others}")
@@ -118,8 +144,8 @@ def list_folder(root: Path, name: str) -> Listing:
                 missing = Path(entry).readlink()
                 raise InputError(f"{name}/{path} is a link to {missing}, which is missing")
             if not entry.is_dir():
-                is_image = entry.is_file() and _is_image(entry.name, f"{name}/{path}")
-                (listing.images if is_image else listing.other_files).append(path)
+                is_listed = entry.is_file() and is_image(path, name)
+                (listing.images if is_listed else listing.other_files).append(path)
             elif not entry.is_symlink():
                 queue.appendleft((f"{path}/", resolved / entry.name))
             else:
@@ -143,16 +169,6 @@ def _visible_entries(folder: Path, name: str) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
-def _is_image(file_name: str, full_name: str) -> bool:
-    _, dot, ending = file_name.rpartition(".")
-    suffix = dot + ending.lower()
-    if suffix in UNREADABLE_SUFFIXES and suffix not in readable_suffixes():
-        raise InputError(
-            f"cannot read {full_name}: convert the {suffix} files to PNG or TIFF, or move them away"
-        )
-    return suffix in readable_suffixes()
-
-
 def _folder_of(path: str) -> Folder:
     return tuple(path.split("/")[:-1])
 
@@ -165,10 +181,6 @@ def _describe_outside(paths: list[str], split: FolderSplit) -> str:
         places.add("/".join(folder) + "/" if len(folder) > split.depth else path)
     folders_first = sorted(places, key=lambda place: (not place.endswith("/"), place))
     return f"{counted(len(paths), 'image file')} outside the split ({short_list(folders_first, 5)})"
-
-
-def _mention(noun: str, paths: list[str]) -> list[str]:
-    return [f"{counted(len(paths), noun)} ({short_list(paths, 3)})"] if paths else []
 
 
 def open_archive(archive: Path, options: ReadOptions) -> Collection:

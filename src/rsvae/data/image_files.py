@@ -1,18 +1,20 @@
 """Decodes image files as a viewer shows them, to one size, channel count and pixel range."""
 
 import itertools
+import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from rsvae.data import pixel_range
-from rsvae.data.collection import Indices, ReadOptions, Size, require_image_memory
+from rsvae.data.collection import Indices, ReadOptions, Size, mention, require_image_memory
 from rsvae.data.pixel_range import SAMPLED_IMAGES, Array, Depth, PixelRange, to_bytes
 from rsvae.util.errors import InputError
 from rsvae.util.pixels import Pixels
@@ -21,8 +23,14 @@ from rsvae.util.sizes import Shape
 
 # Pillow knows these formats, but they hold data, video, or drawings that need another program.
 NON_IMAGE_FORMATS = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")
-# The first pass caches this many bytes of pixels, so that their files are opened only once.
-MAX_CACHED_BYTES = 2**29
+# Images that Pillow reads only with a plugin. They are refused, so that none goes missing.
+UNREADABLE_SUFFIXES = {
+    *(".avif", ".heic", ".heif", ".hif", ".jxl", ".jxr", ".exr", ".hdr", ".pam", ".xcf"),
+    *(".dcm", ".dicom", ".nii", ".nrrd", ".mha", ".czi", ".lif", ".lsm", ".nd2", ".ndpi", ".svs"),
+    *(".arw", ".cr2", ".cr3", ".crw", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2"),
+}
+# The first pass caches the pixels of a set up to this size, so that its files are opened only once.
+MAX_CACHED_BYTES = 2**28
 
 Tag = ExifTags.Base
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
@@ -35,15 +43,24 @@ DECODE_ERRORS = (
 
 
 class ImageFiles:
-    """Reads many files as one set. A first pass over them finds the shape and the pixel range."""
+    """Reads many files as one set. A first pass over them finds the shape and the pixel range.
 
-    def __init__(self, root: str, name: str, paths: list[str], options: ReadOptions) -> None:
-        self.root, self.name, self.paths, self.options = root, name, paths, options
+    `open_file(index)` opens the file that messages call `paths[index]`.
+    """
+
+    def __init__(
+        self,
+        open_file: Callable[[int], IO[bytes]],
+        name: str,
+        paths: list[str],
+        options: ReadOptions,
+    ) -> None:
+        self.open_file, self.name, self.paths, self.options = open_file, name, paths, options
         self.range = PixelRange(name, options.white)
         self.shape: Shape = (0, 0, 0)
         self.frames: list[tuple[int, int]] = []
         """For each image, the index of its file and its page in that file."""
-        self.files_with_unused_frames: list[str] = []
+        self._with_unused_frames: list[str] = []
         self._cache: dict[int, Pixels] = {}
         self._free_bytes = MAX_CACHED_BYTES if options.to_load else 0
         with progress(f"reading {name}", len(paths), transient=True) as report:
@@ -68,17 +85,18 @@ class ImageFiles:
                     pixels[row] = frame.pixels(self.shape[1:], self.range.white(frame.depth))
         return pixels
 
+    def passed_over(self) -> list[str]:
+        return [f"the later frames of {text}" for text in mention("file", self._with_unused_frames)]
+
     def _scan(self, file: int) -> None:
         """Adds each page of a TIFF but its previews and masks, or any other file's first frame."""
         with self._open(file) as image:
             pages, has_more = [0], getattr(image, "is_animated", False)
             if isinstance(image, TiffImageFile):
-                pages = [page for page in range(image.n_frames) if _is_full_page(image, page)] or [
-                    0
-                ]
+                pages = [n for n in range(image.n_frames) if _is_full_page(image, n)] or [0]
                 has_more = image.n_frames > len(pages)
             if has_more:
-                self.files_with_unused_frames.append(self.paths[file])
+                self._with_unused_frames.append(self.paths[file])
             for page in pages:
                 frame = Frame(image, page, self._name(file))
                 self._add(file, page, frame.channels, self.options.size or frame.size())
@@ -103,14 +121,16 @@ class ImageFiles:
         self.frames.append((file, page))
         if channels > self.shape[0]:
             self.shape = (channels, *size)
-            if self.options.to_load:
+            if len(self.paths) * math.prod(self.shape) > MAX_CACHED_BYTES:
+                self._free_bytes = 0
+            if self.options.to_load and not self.options.to_split:  # A split may be streamed.
                 require_image_memory(self.name, len(self.paths), self.shape)
 
     @contextmanager
     def _open(self, file: int) -> Iterator[Image.Image]:
         try:
             # Given a path, Pillow would memory-map a rotated TIFF with its sides swapped.
-            with open(f"{self.root}/{self.paths[file]}", "rb") as stream:  # noqa: PTH123
+            with self.open_file(file) as stream:
                 yield Image.open(stream, formats=_readable_formats())
         except InputError:
             raise
@@ -204,6 +224,18 @@ def fit(image: Image.Image, channels: int, size: Size) -> Pixels:
     if image.size != size[::-1]:
         image = ImageOps.fit(image, size[::-1], Image.Resampling.LANCZOS)
     return np.ndarray((*size, channels), np.uint8, image.tobytes()).transpose(2, 0, 1)
+
+
+def is_image(path: str, source: str) -> bool:
+    """Returns whether a file's suffix is an image's, and refuses one that Pillow cannot read."""
+    _, dot, ending = path.rpartition(".")
+    suffix = dot + ending.lower()
+    if suffix in UNREADABLE_SUFFIXES and suffix not in readable_suffixes():
+        raise InputError(
+            f"cannot read {source}/{path}: convert the {suffix} files to PNG or TIFF, or move "
+            "them away"
+        )
+    return suffix in readable_suffixes()
 
 
 @cache

@@ -1,14 +1,14 @@
-"""Loads a source's training and test images, and writes them to files for the workflow."""
+"""Splits a source into training and test images, and streams them into memory or into files."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsvae.data.collection import Collection, Labels, Size, announce, require_image_memory
+from rsvae.data.collection import Collection, Labels, Size, announce
 from rsvae.data.sources import open_images
 from rsvae.util import files, pixels
 from rsvae.util.errors import InputError
@@ -17,21 +17,80 @@ from rsvae.util.pixels import Pixels
 from rsvae.util.sizes import MAX_TEST_IMAGES, check_sides
 
 
-@dataclass(frozen=True)
-class LoadedSplit:
-    train: Pixels
-    test: Pixels
-    train_labels: Labels
+class Prepared(NamedTuple):
+    """The shuffled training and test images, in memory or as read-only memory maps."""
+
+    images: Pixels
+    test_images: Pixels
+    labels: Labels
     test_labels: Labels
-    read: dict[str, Any]
-    """The line that says what was read, and its facts."""
+    summary: dict[str, Any]
+    """The content of summary.json: the sizes, the hashes, and what was read."""
+
+
+class Split(NamedTuple):
+    """The shuffled training and test images of a source, which are read on demand."""
+
+    train: Collection
+    test: Collection
+
+    @classmethod
+    def of(cls, images: Collection, split_seed: int = 0, holdout: int = 0) -> "Split":
+        check_sides(*images.shape[1:])
+        return cls(*images.split(split_seed, holdout))
+
+    @property
+    def nbytes(self) -> int:
+        return (len(self.train) + len(self.test)) * int(np.prod(self.train.shape))
 
     def hashes(self) -> dict[str, str]:
-        """Returns the SHA-256 of both sets of images, and that of both sets of labels."""
-        return {
-            "data_sha256": pixels.sha256(self.train, self.test),
-            "labels_sha256": pixels.sha256(self.train_labels, self.test_labels),
+        """Returns the two hashes of summary.json, holding one batch in memory at a time."""
+        digest = hashlib.sha256()
+        for part in self:
+            digest.update(str((len(part), *part.shape)).encode())
+            for batch in part.batches_with_progress():
+                digest.update(batch.data)
+        labels = pixels.sha256(self.train.labels(), self.test.labels())
+        return {"data_sha256": digest.hexdigest(), "labels_sha256": labels}
+
+    def load(self) -> Prepared:
+        """Reads the images into memory, and prints a line that says what was read."""
+        return self._describe(self.train.load(), self.test.load())
+
+    def write(
+        self, *, images: Path, test_images: Path, labels: Path, test_labels: Path, summary: Path
+    ) -> None:
+        """Streams the images into .npy files, and prints a line that says what was read."""
+        require_disk(self.train.name, self.nbytes, images.parent)
+        for part, path, labels_path in (
+            (self.train, images, labels),
+            (self.test, test_images, test_labels),
+        ):
+            pixels.save_batches(part.batches_with_progress(), len(part), path)
+            with files.replacing(labels_path) as partial:
+                np.save(partial, part.labels())
+        facts = self._describe(np.load(images, "r"), np.load(test_images, "r")).summary
+        error = random_image_error(open_images(test_images, white=255))
+        files.write_json(summary, facts | {"random_image_error": error})
+
+    def _describe(self, train: Pixels, test: Pixels) -> Prepared:
+        copies = _count_copies(train, test)
+        if copies == len(test):
+            raise InputError(
+                f"all {copies:,} test images of {self.test.name} ({self.test.selection}) are "
+                "copies of training images, so no score would mean anything: remove the copies"
+            )
+        labels = self.train.labels(), self.test.labels()
+        summary = {
+            "shape": train.shape[1:],
+            "train_images": len(train),
+            "test_images": len(test),
+            "traced_images": min(len(test), MAX_TEST_IMAGES),
+            "data_sha256": pixels.sha256(train, test),
+            "labels_sha256": pixels.sha256(*labels),
+            "read": announce(self.train, self.test, copies),
         }
+        return Prepared(train, test, *labels, summary)
 
 
 def load_split(
@@ -42,8 +101,8 @@ def load_split(
     split_seed: int = 0,
     holdout: int = 0,
     data_dirs: Sequence[Path] = (),
-) -> LoadedSplit:
-    """Loads the shuffled training and test images, and prints a line that says what was read.
+) -> Split:
+    """Opens a source and splits it.
 
     `split_seed` and `holdout` go to `Collection.split`, and the other arguments to `open_images`.
     """
@@ -52,18 +111,7 @@ def load_split(
     images = open_images(
         source, size, white=white, data_dirs=data_dirs, to_load=True, to_split=True
     )
-    check_sides(*images.shape[1:])
-    train, test = images.split(split_seed, holdout)
-    require_image_memory(images.name, len(train) + len(test), images.shape)
-    train_pixels, test_pixels = train.load(), test.load()
-    copies = _count_copies(train_pixels, test_pixels)
-    if copies == len(test):
-        raise InputError(
-            f"all {copies:,} test images of {images.name} ({test.selection}) are copies of "
-            "training images, so no score would mean anything: remove the copies"
-        )
-    read = announce(train, test, copies)
-    return LoadedSplit(train_pixels, test_pixels, train.labels(), test.labels(), read)
+    return Split.of(images, split_seed, holdout)
 
 
 def prepare(
@@ -76,26 +124,13 @@ def prepare(
     **source: Any,
 ) -> None:
     """Writes the four .npy files and the JSON summary. `source` holds `load_split`'s arguments."""
-    split = load_split(**source)
-    require_disk(source["source"], split.train.nbytes + split.test.nbytes, images.parent)
-    for path, array in (
-        (images, split.train),
-        (test_images, split.test),
-        (labels, split.train_labels),
-        (test_labels, split.test_labels),
-    ):
-        with files.replacing(path) as partial:
-            np.save(partial, array)
-    facts = {
-        "shape": split.train.shape[1:],
-        "train_images": len(split.train),
-        "test_images": len(split.test),
-        "traced_images": min(len(split.test), MAX_TEST_IMAGES),
-        "random_image_error": random_image_error(open_images(test_images, white=255)),
-        **split.hashes(),
-        "read": split.read,
-    }
-    files.write_json(summary, facts)
+    load_split(**source).write(
+        images=images,
+        test_images=test_images,
+        labels=labels,
+        test_labels=test_labels,
+        summary=summary,
+    )
 
 
 def random_image_error(images: Collection) -> float:
@@ -109,5 +144,5 @@ def random_image_error(images: Collection) -> float:
 
 def _count_copies(train: Pixels, test: Pixels) -> int:
     """Returns how many test images are identical to a training image."""
-    trained_on = {hashlib.sha256(image.data).digest() for image in train}
-    return sum(hashlib.sha256(image.data).digest() in trained_on for image in test)
+    unmatched = Counter(hashlib.sha256(image.data).digest() for image in np.asarray(test))
+    return sum(unmatched.pop(hashlib.sha256(image.data).digest(), 0) for image in np.asarray(train))

@@ -1,7 +1,7 @@
-"""Saves and hashes arrays of images, which are uint8 of shape (n, channels, height, width)."""
+"""Batches, saves and hashes images, which are uint8 arrays (n, channels, height, width)."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,15 @@ from numpy.typing import NDArray
 from rsvae.util import files
 
 Pixels = NDArray[np.uint8]
+# As float32, a batch of this many colour pixels takes 50 MB.
+MAX_BATCH_PIXELS = 2**22
+
+
+def in_batches(images: Pixels, size: int) -> Iterator[Pixels]:
+    """Yields copies of `size` images at a time, or of fewer large ones, as from a memory map."""
+    size = max(1, min(size, MAX_BATCH_PIXELS // (images.shape[2] * images.shape[3])))
+    for start in range(0, len(images), size):
+        yield np.array(images[start : start + size])
 
 
 def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:

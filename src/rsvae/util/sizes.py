@@ -5,14 +5,15 @@ from rsvae.util.errors import InputError
 Shape = tuple[int, int, int]
 # The largest test set that a random split makes or a trace uses. The distances are O(n²).
 MAX_TEST_IMAGES = 10_000
+MIN_SIDE, MAX_SIDE = 16, 512
 
 
 def check_sides(height: int, width: int) -> None:
-    """Raises an error unless the networks support images of this size."""
-    if not 16 <= min(height, width) <= max(height, width) <= 128:
+    """Raises an error unless some network supports images of this size."""
+    if not MIN_SIDE <= min(height, width) <= max(height, width) <= MAX_SIDE:
         raise InputError(
-            f"the images are {width}×{height}, and the networks take sides of 16 to 128 pixels: "
-            "set `size` (--size)"
+            f"the images are {width}×{height}, and the networks take sides of {MIN_SIDE} to "
+            f"{MAX_SIDE} pixels: set `size` (--size)"
         )
 
 
