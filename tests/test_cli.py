@@ -56,7 +56,7 @@ def test_encode_and_reconstruct_agree_with_python(cli, trained):
         ("train --data colour.npy --out new --set weight", "KEY=VALUE"),
         ("train --data colour.npy --out new --set penalty=mine.py:f", "cannot read mine.py"),
         ("train --data colour.npy --out new --config absent.yaml", "absent.yaml"),
-        ("train --data colour.npy --out new --size 8", "16 to 128"),
+        ("train --data colour.npy --out new --size 8", "greater than or equal to 16"),
         ("train --data colour.npy:test --out new", "gives 0 training"),
         ("train --data colour.npy --out RUN", "--overwrite"),
         ("sample absent --out s.png", "not a finished run"),

@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,15 +14,12 @@ from rsvae.pipeline import commands
 from rsvae.util.errors import InputError
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from rsvae.data.collection import Collection
     from rsvae.models.model import Model
-    from rsvae.util.pixels import Pixels
 
 SOURCE = (
-    "mnist, fashion_mnist, cifar10, a folder or archive of images, or an .npy or .npz file. "
-    "Append :train or :test for one part."
+    "mnist, fashion_mnist, cifar10, a folder or archive of images, a folder of parquet files or "
+    "WebDataset shards, or an .npy, .npz or .parquet file. Append :train or :test for one part."
 )
 Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE)]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a trained run.")]
@@ -36,6 +32,10 @@ White = Annotated[
 ]
 Network = Annotated[
     str | None, Option(help="FILE.py:NAME, if the run was trained with your own network.")
+]
+Label = Annotated[
+    str | None,
+    Option(help="For a conditional model: the class of all the images, by name or number."),
 ]
 Device = Annotated[
     Literal["auto", "any", "cuda", "cpu"],
@@ -83,6 +83,9 @@ def train(
     ] = None,
     size: Size = None,
     white: White = None,
+    holdout: Annotated[
+        int | None, Option(help="Test on this many training images, as `select` requires.")
+    ] = None,
     data_dirs: DataDirs = None,
     device: Device = "auto",
     overwrite: Annotated[
@@ -92,55 +95,36 @@ def train(
     checkpoint_seconds: Annotated[float, Option(min=0, help="Seconds between checkpoints.")] = 300,
 ) -> None:
     """Train a model. Run the same command to resume, or with more epochs to train further."""
-    from rsvae.config import schema
     from rsvae.config.yaml_files import assignments
-    from rsvae.data.prepare import load_split
+    from rsvae.training import api
 
-    base, others = schema.in_use(), [config_file] if config_file else []
-    known = schema.load(*others, base=base)
-    names = ["the package's default" if base == schema.SHIPPED else base, *others]
-    print(f"config: {', then '.join(map(str, names))}", file=sys.stderr)
-    dataset = data if data in known.dataset_settings else None
-    given = {key: value for key, value in (("seed", seed), ("epochs", epochs)) if value is not None}
-    overrides = given | assignments(changes or [])
-    if dataset:
-        known.require_effect([dataset], ignored=overrides)
-    if points := [name for name, point in known.points.items() if point.method == model]:
-        raise InputError(f"{model} has a grid: choose one of {', '.join(points)}")
-    settings = known.settings(dataset, model, **overrides)
-    if settings.weights != "trained":
-        raise InputError(f"{model} is not trained: the workflow downloads the author's weights")
-    schema.check_user_functions(settings)
-    stored = known.data(data) if dataset else schema.DataSettings(source=data)
-    folders = [*(data_dirs or []), *known.data_dirs]
-    reading = stored.model_copy(
-        update={"size": size or stored.size, "white": white or stored.white}
-    )
-    split = load_split(**reading.model_dump(), data_dirs=folders)
-
-    from rsvae.config.paths import TRAINING_CODES
-    from rsvae.evaluation import latents
-    from rsvae.training import runs
-
-    runs.train(
-        settings,
-        split.train,
-        split.test,
-        out,
-        device=device,
-        overwrite=overwrite,
-        cuda_graphs="auto" if cuda_graphs is None else cuda_graphs,
-        checkpoint_seconds=checkpoint_seconds,
-    )
-    trained = _load(out, device, settings.network.name)
-    latents.save_training_latents(trained, out, split.train, out / TRAINING_CODES)
+    given = {"seed": seed, "epochs": epochs, "size": size, "white": white, "holdout": holdout}
+    settings = {key: value for key, value in given.items() if value is not None}
+    settings |= assignments(changes or [])
+    options = {
+        "source": data,
+        "model": model,
+        "out": out,
+        "labels": None,
+        "config": config_file,
+        "data_dirs": data_dirs or [],
+        "device": device,
+        "overwrite": overwrite,
+        "cuda_graphs": "auto" if cuda_graphs is None else cuda_graphs,
+        "checkpoint_seconds": checkpoint_seconds,
+    }
+    if misplaced := options.keys() & settings.keys():
+        raise InputError(f"{min(misplaced)}: unknown key for --set: see `rsvae train --help`")
+    api.train(**options, **settings)
 
 
 @app.command()
 def sample(
     run: Run,
     out: Images,
-    count: Annotated[int, Option(min=1, help="The number of images.")] = 64,
+    count: Annotated[
+        int | None, Option(min=1, help="The number of images.", show_default="64, or 8 by class")
+    ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds the latents.")] = 0,
     sampler: Annotated[
         str, Option(help=f"Where the latents come from: {PRIOR}, {', '.join(SAMPLERS)}.")
@@ -149,6 +133,10 @@ def sample(
         str | None,
         Option(metavar="SOURCE", help="Give the sampler these images, not the training set."),
     ] = None,
+    label: Label = None,
+    by_class: Annotated[
+        bool, Option("--by-class", help="For a conditional model: a row of --count for each class.")
+    ] = False,
     white: White = None,
     data_dirs: DataDirs = None,
     network: Network = None,
@@ -159,23 +147,34 @@ def sample(
         raise InputError(f"--sampler is one of {PRIOR}, {', '.join(SAMPLERS)}, not {sampler}")
     if data and sampler == PRIOR:
         raise InputError(f"--data needs --sampler {' or '.join(SAMPLERS)}")
+    if by_class and (label is not None or sampler != PRIOR):
+        raise InputError("--by-class draws every class from the prior: remove --label or --sampler")
     import torch
 
     from rsvae.data import export
-    from rsvae.evaluation import latents, samplers
+    from rsvae.evaluation import encoding, latents, samplers
 
     model = _load(run, device, network)
+    if by_class:
+        encoding.require_conditional(run, model, "--by-class")
+        count = count or latents.SAMPLES_PER_CLASS
+        rows = latents.class_samples(model, model.classes, count, seed)
+        export.save(rows, model.classes * count, out, columns=count)
+        return
+    number = None if label is None else encoding.class_number(run, model, label)
     if sampler == PRIOR:
         encoded = None
     elif model.encoder is None:
         raise InputError(f"--sampler {sampler} needs an encoder, and {run} is a GAN")
     elif data:
-        encoded = _encode(model, _open_for(model, data, white, data_dirs, out))
+        encoded = encoding.encode(run, model, _open_for(model, data, white, data_dirs, out))
         # Shuffled, because a folder lists its images by class and gmm fits only the first ones.
-        encoded = encoded[torch.randperm(len(encoded), generator=torch.Generator().manual_seed(0))]
+        generator = torch.Generator().manual_seed(0)
+        encoded = encoded.rows(torch.randperm(len(encoded.values), generator=generator))
     else:
         encoded = latents.load_training_latents(run)
-    export.save(samplers.sample_batches(model, count, seed, sampler, encoded), count, out)
+    count = count or 64
+    export.save(samplers.sample_batches(model, count, seed, sampler, encoded, number), count, out)
 
 
 @app.command()
@@ -184,6 +183,7 @@ def reconstruct(
     source: Source,
     out: Images,
     count: Annotated[int, Option(min=1, help="How many images, starting from the first.")] = 32,
+    label: Label = None,
     white: White = None,
     data_dirs: DataDirs = None,
     network: Network = None,
@@ -191,14 +191,12 @@ def reconstruct(
 ) -> None:
     """Write images, each followed by its reconstruction."""
     from rsvae.data import export
-    from rsvae.evaluation import latents
+    from rsvae.evaluation import encoding
 
     model = _load(run, device, network)
     images = _open_for(model, source, white, data_dirs, out)
     images = images.subset(images.indices[:count])
-    pairs = (
-        export.paired(x, latents.reconstructions(model, x)) for x in _batches_for(model, images)
-    )
+    pairs = encoding.reconstruction_pairs(run, model, images, label)
     export.save(pairs, 2 * len(images), out, columns=2 * math.ceil(math.sqrt(len(images) / 2)))
 
 
@@ -207,6 +205,7 @@ def encode(
     run: Run,
     source: Source,
     out: Annotated[Path, Option(help="An .npy, with a row for each image in the source's order.")],
+    label: Label = None,
     white: White = None,
     data_dirs: DataDirs = None,
     network: Network = None,
@@ -217,12 +216,13 @@ def encode(
         raise InputError(f"{out} must end in .npy")
     import numpy as np
 
+    from rsvae.evaluation import encoding
     from rsvae.util import files
 
     model = _load(run, device, network)
-    latents = _encode(model, _open_for(model, source, white, data_dirs, out))
+    latents = encoding.encode(run, model, _open_for(model, source, white, data_dirs, out), label)
     with files.replacing(out) as partial:
-        np.save(partial, latents.numpy())
+        np.save(partial, latents.values.numpy())
 
 
 @app.command()
@@ -246,9 +246,15 @@ def score(
         Option(help="A local weights file; for dinov2, a folder or a Hugging Face name."),
     ] = None,
     precision: Annotated[
-        Literal["float32", "bfloat16"],
-        Option(help="The precision of the network. It affects the scores."),
-    ] = "float32",
+        Literal["float32", "tf32", "float16", "bfloat16"] | None,
+        Option(
+            help="The precision of the network. The last two affect the scores.",
+            show_default="tf32 on a GPU where `rsvae check` has passed, else float32",
+        ),
+    ] = None,
+    compiled: Annotated[
+        bool, Option("--compile", help="Run the network through torch.compile.")
+    ] = False,
     size: Size = None,
     white: White = None,
     data_dirs: DataDirs = None,
@@ -268,7 +274,9 @@ def score(
         comparison.read_statistics(name) or _open(name, size, white, data_dirs) for name in names
     ]
     folders = [*(data_dirs or []), *sources.DATA_DIRS]
-    network = comparison.Network(features, weights, folders, runtime.prepare(device), precision)
+    network = comparison.Network(
+        features, weights, folders, runtime.prepare(device), precision, compiled
+    )
     records = comparison.compare(sets, network, save_stats, cache=cache)
     if records:
         print(json.dumps(records if records[1:] else records[0], indent=2))
@@ -310,27 +318,9 @@ def _open_for(
     model: "Model", source: str, white: float | None, data_dirs: list[Path] | None, out: Path
 ) -> "Collection":
     """Opens a source at the model's image size, unless writing `out` would replace it."""
-    path = Path(source.removesuffix(":train").removesuffix(":test")).expanduser()
+    from rsvae.data.sources import without_part
+
+    path = Path(without_part(source)).expanduser()
     if out.exists() and path.exists() and out.samefile(path):
         raise InputError(f"{out} is the source, which would be lost: give --out another name")
     return _open(source, model.shape[1:], white, data_dirs)
-
-
-def _encode(model: "Model", images: "Collection") -> "Tensor":
-    import torch
-
-    return torch.cat([model.encode(batch).cpu() for batch in _batches_for(model, images)])
-
-
-def _batches_for(model: "Model", images: "Collection") -> Iterator["Pixels"]:
-    """Yields the images in batches, converting grey to RGB for a colour model."""
-    from rsvae.util.progress import progress
-
-    if images.shape[0] > model.shape[0]:
-        raise InputError(f"{images.name} has colour images, and the model takes grey ones")
-    done = 0
-    with progress(images.name, len(images), transient=True) as report:
-        for batch in images.batches():
-            yield batch.repeat(model.shape[0] // images.shape[0], axis=1)
-            done += len(batch)
-            report(done, "")

@@ -1,19 +1,21 @@
 """The feature networks against pytorch-fid and transformers."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 import pytorch_fid.inception
+import safetensors.torch
 import torch
 from support import blobs
 
-from rsvae.evaluation import classifier
-from rsvae.evaluation.extraction import Extractor
-from rsvae.evaluation.weights import INCEPTION
+from rsvae.evaluation import classifier, comparison
+from rsvae.evaluation.extraction import Extractor, tf32_marker
+from rsvae.evaluation.weights import INCEPTION, same_origin
 from rsvae.metrics import frechet_distance
 from rsvae.util.errors import InputError
-from rsvae.util.files import sha256
+from rsvae.util.files import sha256, write
 
 CPU = torch.device("cpu")
 
@@ -118,7 +120,7 @@ def test_the_classifier_learns_and_its_features_separate_distributions(tmp_path,
     images[:, :, :3] = 255  # A horizon, so that a rotation is visible.
     left = torch.tensor(images[..., :8].sum((1, 2, 3)) > images[..., 8:].sum((1, 2, 3))).long()
     labels = torch.where(torch.arange(600) < unlabelled, -1, left)
-    record = classifier.train(torch.tensor(images), labels, tmp_path / "c.safetensors", CPU)
+    record = classifier.train(images, labels, tmp_path / "c.safetensors", CPU)
     assert record["task"] == task
     assert record["training_accuracy"] > 0.9
     extract = Extractor("classifier", tmp_path / "c.safetensors", CPU)
@@ -129,3 +131,57 @@ def test_the_classifier_learns_and_its_features_separate_distributions(tmp_path,
     )
     assert halved.origin["precision"] == "bfloat16"
     assert 0 < (halved.values - a).norm() < 0.05 * a.norm()
+
+
+@pytest.fixture
+def small_network(tmp_path):
+    torch.manual_seed(0)
+    safetensors.torch.save_file(classifier.Classifier().state_dict(), tmp_path / "small")
+    return tmp_path / "small"
+
+
+@pytest.mark.parametrize("precision", ["float32", "tf32"])
+def test_tf32_is_on_only_while_it_is_recorded(small_network, monkeypatch, precision):
+    assert Extractor("classifier", small_network, CPU, "tf32").origin["precision"] == "float32"
+    monkeypatch.setattr("rsvae.util.runtime.actual_precision", lambda precision, _: precision)
+    extract, seen = Extractor("classifier", small_network, CPU, precision), []
+
+    def flags():
+        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+
+    extract.network.register_forward_hook(lambda *_: seen.append(flags()))
+    before, origin = flags(), extract(*whole(blobs(2))).origin
+    assert (seen, flags()) == ([(precision == "tf32",) * 2], before)
+    assert origin["precision"] == precision
+    assert same_origin(origin, origin | {"precision": "float32"})
+    assert not same_origin(origin, origin | {"precision": "float16"})
+
+
+def test_the_command_uses_tf32_only_after_the_check(small_network, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "H100")
+    monkeypatch.setattr(comparison, "Extractor", lambda *arguments: arguments[3])
+
+    def used(precision):
+        gpu = torch.device("cuda")
+        return comparison.Network("classifier", str(small_network), [], gpu, precision).extractor
+
+    assert used(None) == "float32"
+    write(tf32_marker("classifier", "H100"), "")
+    assert (used(None), used("float32")) == ("tf32", "float32")
+
+
+def test_float16_is_nearer_to_float32_than_bfloat16_is(small_network):
+    exact, half, brain = (
+        Extractor("classifier", small_network, CPU, precision)(*whole(blobs(8))).values
+        for precision in ("float32", "float16", "bfloat16")
+    )
+    assert 0 < 3 * (half - exact).norm() < (brain - exact).norm()
+
+
+@pytest.mark.end_to_end
+def test_the_compiled_inception_is_one_graph_with_the_same_features(weights, extract, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
+    compiled = Extractor("inception", weights, CPU, compiled=True)(*whole(blobs(2))).values
+    expected = extract(*whole(blobs(2))).values
+    assert (compiled - expected).norm() < 1e-5 * expected.norm()

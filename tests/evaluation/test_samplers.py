@@ -12,6 +12,7 @@ from rsvae import load_run
 from rsvae.data import load_images
 from rsvae.data.prepare import load_split
 from rsvae.evaluation.mixture import fitted_mixture
+from rsvae.evaluation.samplers import Latents
 from rsvae.evaluation.samples import write_samples
 from rsvae.models.model import to_bytes
 
@@ -21,7 +22,7 @@ def test_the_mixture_matches_the_latents_even_in_its_first_samples():
     mixing, centre = torch.tensor([[1.0, 0.8], [0.0, 0.3]]), torch.tensor([20.0, 0.0])
     latents = torch.randn(4000, 2, generator=generator) @ mixing
     latents[::4] += centre
-    first, rest = fitted_mixture(latents, [400, 20_000], generator)
+    (first, _), (rest, _) = fitted_mixture(Latents(latents), [400, 20_000], generator)
     assert (first[:, 0] > 10).float().mean() == pytest.approx(0.25, abs=0.07)
     torch.testing.assert_close(rest[rest[:, 0] < 10].T.cov(), mixing.T @ mixing, atol=0.08, rtol=0)
 
@@ -50,7 +51,7 @@ def test_the_command_draws_from_each_sampler_by_its_seed(cli, trained):
 
 @pytest.mark.parametrize(("sampler", "count"), [("prior", 70), ("gmm", 70), ("reconstruction", 50)])
 def test_the_workflow_writes_the_same_samples_as_the_command(cli, trained, sampler, count):
-    np.save("train.npy", load_split("images.npy").train)
+    np.save("train.npy", load_split("images.npy").train.load())
     paths = {"images": Path("train.npy"), "samples": Path("job.npy")}
     weights = trained / "weights.safetensors"
     write_samples(weights=weights, **paths, sampler=sampler, count=70, seed=3, network="auto")

@@ -12,6 +12,7 @@ from torch.nn import functional
 from rsvae.accel.layers import Linear
 from rsvae.util import files, runtime
 from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels, in_batches
 
 SIDE, FEATURES = 32, 128
 BATCH_SIZE, MAX_STEPS, MAX_EPOCHS = 128, 900, 30
@@ -43,11 +44,11 @@ def write_classifier(
     *, images: Path, labels: Path, weights: Path, record: Path, device: str
 ) -> None:
     """Trains on the .npy files `images` and `labels`, and writes `weights` and `record`."""
-    pixels, classes = (torch.from_numpy(np.load(path)) for path in (images, labels))
+    pixels, classes = np.load(images, "r"), torch.from_numpy(np.load(labels))
     files.write_json(record, train(pixels, classes, weights, runtime.prepare(device)))
 
 
-def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> dict[str, object]:
+def train(images: Pixels, labels: Tensor, out: Path, device: torch.device) -> dict[str, object]:
     """Trains the classifier, saves it to `out`, and returns its task and its training accuracy.
 
     It learns the labels if at least half of the images have one (−1 is none) and there are two
@@ -66,7 +67,9 @@ def train(images: Tensor, labels: Tensor, out: Path, device: torch.device) -> di
     accuracies = []
     for _ in range(steps):
         chosen = rows[torch.randint(len(rows), (BATCH_SIZE,))]
-        batch, targets = _resize(images[chosen].to(device).float().div_(255)), labels[chosen]
+        parts = map(torch.from_numpy, in_batches(images[chosen.numpy()], BATCH_SIZE))
+        batch = torch.cat([_resize(part.to(device).float().div_(255)) for part in parts])
+        targets = labels[chosen]
         if not use_labels:
             batch = torch.cat([part.rot90(k, (2, 3)) for k, part in enumerate(batch.chunk(4))])
             targets = torch.arange(4).repeat_interleave(BATCH_SIZE // 4)

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rsvae.config.registry import EXTRACTORS, metric_name
 from rsvae.data.collection import Collection
-from rsvae.evaluation.extraction import Extractor, Features
+from rsvae.evaluation.extraction import Extractor, Features, tf32_marker
 from rsvae.evaluation.scoring import scores
 from rsvae.evaluation.weights import locate, same_origin
 from rsvae.metrics import frechet_distance
@@ -87,12 +87,16 @@ class Network:
     weights: str | None
     data_dirs: list[Path]
     device: torch.device
-    precision: str
+    precision: str | None
+    """By default tf32 on a GPU where `rsvae check` has passed it, and float32 elsewhere."""
+    compiled: bool = False
 
     @cached_property
     def extractor(self) -> Extractor:
         weights = locate(self.name, self.weights, self.data_dirs)
-        return Extractor(self.name, weights, self.device, self.precision)
+        gpu_name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else ""
+        default = "tf32" if tf32_marker(self.name, gpu_name).exists() else "float32"
+        return Extractor(self.name, weights, self.device, self.precision or default, self.compiled)
 
     def features(self, images: Collection) -> Features:
         return self.extractor(images.batches(), len(images), images.name)
@@ -100,7 +104,7 @@ class Network:
     def cached_features(self, images: Collection) -> Features:
         """Returns the features through a cache that is keyed by the pixels, network and code."""
         code = hash_code(Extractor.__module__, EXTRACTORS[self.name].code)
-        settings = [images.shape, self.extractor.origin, self.device.type, code]
+        settings = [images.shape, self.extractor.origin, self.device.type, self.compiled, code]
         key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         for batch in images.batches():
             key.update(batch.tobytes())

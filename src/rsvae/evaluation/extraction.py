@@ -10,12 +10,14 @@ import torch
 
 from rsvae.config.registry import EXTRACTORS
 from rsvae.util import devices, files, runtime
+from rsvae.util.downloads import cache_dir
+from rsvae.util.fingerprints import short_hash
 from rsvae.util.loading import load
-from rsvae.util.pixels import Pixels
+from rsvae.util.pixels import Pixels, in_batches
 from rsvae.util.progress import progress
 
 GPU_BATCH = 256
-READ_BATCH = 1024
+AUTOCAST = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,20 @@ class Extractor:
 
     `origin` identifies it by its name, its precision and the SHA-256 of its weights file. For
     Inception it also has `tensors_sha256`, which does not depend on how the file was saved.
+
+    `precision` is float32, tf32, float16 or bfloat16. Where the device has no TF32, tf32 is
+    computed and recorded as float32. `compiled` runs the network through `torch.compile`.
     """
 
     def __init__(
-        self, name: str, weights: Path, device: torch.device, precision: str = "float32"
+        self,
+        name: str,
+        weights: Path,
+        device: torch.device,
+        precision: str = "float32",
+        compiled: bool = False,
     ) -> None:
+        precision = runtime.actual_precision(precision, device)
         self.network = load(EXTRACTORS[name].code)(weights).eval().to(device)
         self.device, self.layout = device, devices.layout(device, precision)
         self.network.to(memory_format=self.layout)
@@ -52,18 +63,21 @@ class Extractor:
         self.origin = {"network": name, "weights_sha256": checksum, "precision": precision}
         if name == "inception":
             self.origin["tensors_sha256"] = self.network.tensors_sha256
+        if compiled:
+            self.network.compile()
 
     @torch.no_grad()
     def __call__(self, batches: Iterable[Pixels], count: int, name: str = "images") -> Features:
         """Returns the features of `count` uint8 images. `name` labels the progress bar."""
-        in_bfloat16 = self.origin["precision"] == "bfloat16"
+        precision = self.origin["precision"]
         values, done = torch.empty(0), 0
         with (
             progress(f"{self.origin['network']} features of {name}", count) as report,
-            torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16),
+            torch.autocast(self.device.type, AUTOCAST.get(precision), precision in AUTOCAST),
+            runtime.tf32(precision == "tf32"),
         ):
             for pixels in batches:
-                for batch in torch.from_numpy(pixels).split(self.batch_size):
+                for batch in map(torch.from_numpy, in_batches(pixels, self.batch_size)):
                     rgb = batch.to(self.device).float().div_(255).expand(-1, 3, -1, -1)
                     outputs = self.network(rgb.contiguous(memory_format=self.layout))
                     values = values if done else torch.empty(count, outputs.shape[1])
@@ -71,6 +85,11 @@ class Extractor:
                     done += len(outputs)
                     report(done, "")
         return Features(values, self.origin)
+
+
+def tf32_marker(extractor: str, gpu_name: str) -> Path:
+    """Returns the file that exists if `rsvae check` passed these TF32 features on that GPU."""
+    return cache_dir() / "tf32_features" / short_hash([extractor, gpu_name, torch.__version__])
 
 
 def write_features(
@@ -86,6 +105,4 @@ def write_features(
     """Writes the features of the first `count` images of the .npy `images` to `features`."""
     extract = Extractor(extractor, weights, runtime.prepare(device), precision)
     first = np.load(images, mmap_mode="r")[:count]
-    starts = range(0, len(first), READ_BATCH)
-    batches = (np.array(first[start : start + READ_BATCH]) for start in starts)
-    extract(batches, len(first), str(images)).save(features)
+    extract([first], len(first), str(images)).save(features)

@@ -1,5 +1,7 @@
 """Writes what the figures show of a trained model: image sheets, latents and a linear probe."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +12,17 @@ from torch import Tensor
 
 from rsvae.config.paths import TRAINING_CODES, WEIGHTS
 from rsvae.evaluation import samplers
+from rsvae.evaluation.samplers import Latents
 from rsvae.models.model import Model, to_bytes
 from rsvae.models.saved import load_run
 from rsvae.util import files, runtime
 from rsvae.util.errors import InputError
+from rsvae.util.limits import require_memory
 from rsvae.util.pixels import Pixels
 from rsvae.util.sizes import MAX_TEST_IMAGES
 
 IMAGES_PER_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
+SAMPLES_PER_CLASS, MAX_SHEET_CLASSES = 8, 100
 MAX_TRAVERSED_DIMS = 64
 # The values that a traversed dimension takes, in standard deviations of the prior.
 TRAVERSAL = range(-3, 4)
@@ -57,8 +62,10 @@ def write_latents(
     its `sheets` holds only samples and the other three files are empty.
     """
     model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
-    save_training_latents(model, weights.parent, np.load(images, "r"), training_codes, count)
-    shown = _sheets(model, np.load(test_images, "r"), seed)
+    train_pixels, train_numbers = np.load(images, "r"), np.load(labels)
+    test_pixels, test_numbers = np.load(test_images, "r"), np.load(test_labels)
+    save_training_latents(model, weights.parent, train_pixels, train_numbers, training_codes, count)
+    shown = _sheets(model, test_pixels, test_numbers, seed)
     with files.replacing(sheets) as partial:
         np.savez_compressed(partial, allow_pickle=False, **shown)
 
@@ -66,11 +73,11 @@ def write_latents(
     accuracy = {}
     if model.encoder is not None:
         # Both sets are shuffled, so their first images are a random subset.
-        labelled_first = np.argsort(np.load(labels) < 0, kind="stable")
-        train = _encode(model, images, labels, labelled_first[:MAX_TEST_IMAGES])
-        test = _encode(model, test_images, test_labels, slice(MAX_TEST_IMAGES))
+        labelled_first = np.argsort(train_numbers < 0, kind="stable")
+        train = _encode(model, train_pixels, train_numbers, labelled_first)
+        test = _encode(model, test_pixels, test_numbers, np.arange(len(test_pixels)))
         arrays = {"codes": test.latents, "labels": test.labels}
-        arrays["traversals"] = _traversals(model, test.latents)
+        arrays["traversals"] = _traversals(model, test)
         if np.isfinite(train.latents).all():
             arrays["plane"] = class_plane(train)
             accuracy = linear_probe(train, test)
@@ -80,26 +87,38 @@ def write_latents(
 
 
 def save_training_latents(
-    model: Model, run: Path, images: Pixels, out: Path, at_least: int = 0
+    model: Model, run: Path, images: Pixels, labels: NDArray[Any], out: Path, at_least: int = 0
 ) -> None:
     """Saves the training images' latents, so that `rsvae sample` does not need the images."""
-    latents = samplers.encode_training_images(model, images, at_least)
+    latents = samplers.encode_training_images(model, images, labels, at_least)
+    arrays = {"codes": latents.values, "weights_sha256": files.sha256(run / WEIGHTS)}
+    if latents.labels is not None:
+        arrays["labels"] = latents.labels
     with files.replacing(out) as partial:
-        np.savez(partial, codes=latents.numpy(), weights_sha256=files.sha256(run / WEIGHTS))
+        np.savez(partial, allow_pickle=False, **{k: np.asarray(v) for k, v in arrays.items()})
 
 
-def load_training_latents(run: Path) -> Tensor:
+def load_training_latents(run: Path) -> Latents:
     """Returns a run's saved latents, unless it has been trained further since they were saved."""
     if (run / TRAINING_CODES).exists():
         with np.load(run / TRAINING_CODES) as saved:
             if saved["weights_sha256"] == files.sha256(run / WEIGHTS):
-                return torch.from_numpy(saved["codes"])
+                names = [name for name in ("codes", "labels") if name in saved]
+                return Latents(*(torch.from_numpy(saved[name]) for name in names))
     raise InputError(f"{run} has no latents of its training images: give them with --data SOURCE")
 
 
-def reconstructions(model: Model, images: Pixels) -> Pixels:
-    """Returns the reconstructions of uint8 images, as uint8."""
-    return to_bytes(model.reconstruct(torch.from_numpy(images))).cpu().numpy()
+def decoded(model: Model, latents: Tensor, labels: NDArray[Any] | None) -> Pixels:
+    """Decodes latents to uint8 images, holding one batch of floats at a time.
+
+    Only a conditional model uses `labels`.
+    """
+    batches = []
+    for start in range(0, len(latents), model.batch_size):
+        rows = slice(start, start + model.batch_size)
+        given = labels[rows] if model.classes and labels is not None else None
+        batches.append(to_bytes(model.decode(latents[rows], labels=given)).cpu().numpy())
+    return np.concatenate(batches)
 
 
 def linear_probe(train: Encoded, test: Encoded) -> dict[str, float]:
@@ -139,33 +158,57 @@ def class_plane(train: Encoded) -> NDArray[Any]:
     return np.linalg.svd(np.concatenate(rows), full_matrices=False).Vh[:2].T
 
 
-def _sheets(model: Model, test_images: Pixels, seed: int) -> dict[str, Pixels]:
+def _sheets(model: Model, images: Pixels, labels: NDArray[Any], seed: int) -> dict[str, Pixels]:
     """Returns the images for figures. They are the first of each kind, so none is hand-picked."""
     samples = np.concatenate(list(samplers.sample_batches(model, IMAGES_PER_SHEET, seed)))
+    sheets = {"samples": samples}
+    if model.classes:
+        rows = class_samples(model, min(model.classes, MAX_SHEET_CLASSES), SAMPLES_PER_CLASS, seed)
+        sheets["class_samples"] = np.stack(list(rows))
     if model.encoder is None:
-        return {"samples": samples}
-    originals = np.array(test_images[: IMAGES_PER_SHEET // 2])
-    ends = model.encode(torch.from_numpy(originals[: 2 * INTERPOLATIONS]))
-    pairs = ends.view(-1, 2, 1, model.latent_dim)
-    fractions = torch.linspace(0, 1, INTERPOLATION_STEPS, device=model.device)[:, None]
+        return sheets
+    originals = np.array(images[: IMAGES_PER_SHEET // 2])
+    latents = torch.from_numpy(_encode(model, images, labels, np.arange(len(originals))).latents)
+    ends = _encode(model, images, labels, np.arange(2 * INTERPOLATIONS))
+    pairs = torch.from_numpy(ends.latents).view(-1, 2, 1, model.latent_dim)
+    fractions = torch.linspace(0, 1, INTERPOLATION_STEPS)[:, None]
     paths = torch.lerp(pairs[:, 0], pairs[:, 1], fractions).flatten(0, 1)
-    return {
-        "samples": samples,
+    return sheets | {
         "originals": originals,
-        "reconstructions": reconstructions(model, originals),
-        "interpolations": to_bytes(model.decode(paths)).cpu().numpy(),
+        "reconstructions": decoded(model, latents, labels[: len(originals)]),
+        # Each half of a path is decoded as the class of its end.
+        "interpolations": decoded(model, paths, ends.labels.repeat(INTERPOLATION_STEPS // 2)),
     }
 
 
-def _encode(model: Model, images: Path, labels: Path, rows: slice | NDArray[np.intp]) -> Encoded:
-    return Encoded(model.encode(np.load(images, "r")[rows]).cpu().numpy(), np.load(labels)[rows])
+def class_samples(model: Model, classes: int, per_class: int, seed: int) -> Iterator[Pixels]:
+    """Yields samples (per_class, C, H, W) of each of a conditional model's first `classes`.
+
+    All classes get the same latents, so the rows of a sheet differ only by their label.
+    """
+    require_memory(f"a row of {per_class:,} images", 2 * per_class * math.prod(model.shape))
+    generator = torch.Generator().manual_seed(seed)
+    latents = torch.randn(per_class, model.latent_dim, generator=generator)
+    for label in range(classes):
+        yield decoded(model, latents, np.full(per_class, label))
 
 
-def _traversals(model: Model, latents: NDArray[Any]) -> Pixels:
+def _encode(model: Model, images: Pixels, labels: NDArray[Any], rows: NDArray[np.intp]) -> Encoded:
+    """Encodes the first `MAX_TEST_IMAGES` of `rows`, reading one batch at a time."""
+    rows = rows[:MAX_TEST_IMAGES]
+    latents = [
+        model.encode(images[batch], labels=labels[batch] if model.classes else None).cpu()
+        for batch in np.split(rows, range(model.batch_size, len(rows), model.batch_size))
+    ]
+    return Encoded(torch.cat(latents).numpy(), labels[rows])
+
+
+def _traversals(model: Model, test: Encoded) -> Pixels:
     """Decodes the first latent, moved along each dimension: (dimensions, steps, C, H, W)."""
-    widest = np.sort(np.argsort(-latents.var(0), kind="stable")[:MAX_TRAVERSED_DIMS])
-    moved = np.tile(latents[0], (len(widest), len(TRAVERSAL), 1))
+    widest = np.sort(np.argsort(-test.latents.var(0), kind="stable")[:MAX_TRAVERSED_DIMS])
+    moved = np.tile(test.latents[0], (len(widest), len(TRAVERSAL), 1))
     for row, dimension in enumerate(widest):
         moved[row, :, dimension] = TRAVERSAL
-    images = to_bytes(model.decode(torch.from_numpy(moved).flatten(0, 1)))
-    return images.cpu().numpy().reshape(*moved.shape[:2], *model.shape)
+    latents = torch.from_numpy(moved).flatten(0, 1)
+    images = decoded(model, latents, test.labels[:1].repeat(len(latents)))
+    return images.reshape(*moved.shape[:2], *model.shape)

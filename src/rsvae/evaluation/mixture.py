@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import torch
 from sklearn.mixture import GaussianMixture
-from torch import Tensor
 
-from rsvae.evaluation.samplers import TRAINING_LATENTS
+from rsvae.evaluation.samplers import TRAINING_LATENTS, Latents
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_memory
 
@@ -16,10 +15,14 @@ MIN_PER_COMPONENT = 20
 
 
 def fitted_mixture(
-    latents: Tensor, sizes: Iterable[int], generator: torch.Generator
-) -> Iterator[Tensor]:
-    """Yields a batch of new latents for each of `sizes`. The fit does not depend on the seed."""
-    latents = latents[:TRAINING_LATENTS].double()
+    training: Latents, sizes: Iterable[int], generator: torch.Generator
+) -> Iterator[Latents]:
+    """Yields a batch of new latents for each of `sizes`. The fit does not depend on the seed.
+
+    For a conditional model, a sample takes a random training latent's label, and a component in
+    proportion to that latent's responsibilities. So classes keep their shares and their regions.
+    """
+    latents = training.values[:TRAINING_LATENTS].double()
     count, dim = latents.shape
     if count < 2:
         raise InputError(f"the gmm sampler needs at least 2 images, not {count}")
@@ -28,10 +31,16 @@ def fitted_mixture(
     mixture = GaussianMixture(components, max_iter=1000, random_state=0).fit(latents.numpy())
     weights, means = torch.from_numpy(mixture.weights_), torch.from_numpy(mixture.means_)
     roots = torch.linalg.cholesky(torch.from_numpy(mixture.covariances_))
+    responsibilities = torch.from_numpy(mixture.predict_proba(latents.numpy()))
     # scikit-learn's own samples are sorted by component, so the first ones would all be alike.
     for size in sizes:
-        chosen = torch.multinomial(weights, size, replacement=True, generator=generator)
+        if training.labels is None:
+            chosen, labels = weights.multinomial(size, replacement=True, generator=generator), None
+        else:
+            rows = torch.randint(count, (size,), generator=generator)
+            chosen = responsibilities[rows].multinomial(1, generator=generator)[:, 0]
+            labels = training.labels[rows]
         drawn = torch.randn(size, dim, generator=generator, dtype=torch.float64)
         for component, (mean, root) in enumerate(zip(means, roots, strict=True)):
             drawn[chosen == component] = mean + drawn[chosen == component] @ root.T
-        yield drawn.float()
+        yield Latents(drawn.float(), labels)

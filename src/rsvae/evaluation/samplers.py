@@ -1,8 +1,10 @@
 """Draws latents from the prior N(0, I) or from another sampler, and decodes them."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rsvae.config.registry import PRIOR, SAMPLERS
@@ -16,27 +18,45 @@ from rsvae.util.progress import progress
 TRAINING_LATENTS = 10_000
 
 
+class Latents(NamedTuple):
+    """Latents (n, latent_dim), and their labels (n,) if the model is conditional."""
+
+    values: Tensor
+    labels: Tensor | None = None
+
+    def rows(self, chosen: Tensor | slice) -> "Latents":
+        return Latents(self.values[chosen], None if self.labels is None else self.labels[chosen])
+
+
 def sample_batches(
-    model: Model, count: int, seed: int, sampler: str = PRIOR, latents: Tensor | None = None
+    model: Model,
+    count: int,
+    seed: int,
+    sampler: str = PRIOR,
+    latents: Latents | None = None,
+    label: int | None = None,
 ) -> Iterator[Pixels]:
     """Yields `count` generated images in batches, as uint8 (n, C, H, W).
 
-    Every sampler but the prior needs `latents`, the encoded training images.
+    Every sampler but the prior needs `latents`, the encoded training images. A conditional model's
+    images are of the class `label`, or else of all classes in the training set's proportions.
     """
     # Lazy, so that a huge `count` fails at the check for disk space and does not fill the memory.
     sizes = (min(model.batch_size, count - start) for start in range(0, count, model.batch_size))
     generator = torch.Generator().manual_seed(seed)
     if sampler == PRIOR:
-        batches = (model.sample(size, generator=generator) for size in sizes)
+        batches = (model.sample(size, label, generator=generator) for size in sizes)
     else:
         assert latents is not None
-        if SAMPLERS[sampler].reuses_latents and count > len(latents):
+        if label is not None and latents.labels is not None:
+            latents = latents.rows(latents.labels == label)
+        if SAMPLERS[sampler].reuses_latents and count > len(latents.values):
             raise InputError(
                 f"{count:,} reconstructions need as many encoded images, and there are "
-                f"{len(latents):,}: lower --count, or give more images with --data SOURCE"
+                f"{len(latents.values):,}: lower --count, or give more images with --data SOURCE"
             )
-        draw = load(SAMPLERS[sampler].code)
-        batches = (model.decode(drawn) for drawn in draw(latents, sizes, generator))
+        drawn = load(SAMPLERS[sampler].code)(latents, sizes, generator)
+        batches = (model.decode(values, labels=labels) for values, labels in drawn)
     done = 0
     with progress("sampling", count, transient=True) as report:
         for batch in batches:
@@ -45,18 +65,25 @@ def sample_batches(
             report(done, "")
 
 
-def encode_training_images(model: Model, images: Pixels, at_least: int = 0) -> Tensor:
-    """Returns the latents (n, latent_dim) of the first training images. For a GAN, n is 0.
+def encode_training_images(
+    model: Model, images: Pixels, labels: NDArray[Any] | None, at_least: int = 0
+) -> Latents:
+    """Returns the latents of the first training images. A GAN has none.
 
-    The training set is shuffled, so its first images are a random subset.
+    The training set is shuffled, so its first images are a random subset. Only a conditional model
+    uses `labels`.
     """
     if model.encoder is None:
-        return torch.empty(0, model.latent_dim)
-    return model.encode(images[: max(TRAINING_LATENTS, at_least)]).cpu()
+        return Latents(torch.empty(0, model.latent_dim))
+    first = slice(max(TRAINING_LATENTS, at_least))
+    given = torch.tensor(labels[first]) if model.classes and labels is not None else None
+    return Latents(model.encode(images[first], labels=given).cpu(), given)
 
 
-def replayed(latents: Tensor, sizes: Iterable[int], generator: torch.Generator) -> Iterable[Tensor]:
+def replayed(
+    latents: Latents, sizes: Iterable[int], generator: torch.Generator
+) -> Iterable[Latents]:
     """The `reconstruction` sampler: draws training latents without replacement."""
     sizes = list(sizes)
-    chosen = torch.randperm(len(latents), generator=generator)[: sum(sizes)]
-    return torch.split(latents[chosen], sizes)
+    chosen = torch.randperm(len(latents.values), generator=generator)[: sum(sizes)]
+    return map(latents.rows, torch.split(chosen, sizes))

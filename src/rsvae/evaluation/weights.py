@@ -35,10 +35,12 @@ def same_origin(a: Mapping[str, str], b: Mapping[str, str]) -> bool:
     """Returns whether features with these two `Extractor.origin`s can be compared.
 
     The weights match if their files or their tensors do. Older features have no `tensors_sha256`.
+    TF32 counts as float32, as it moves an FID by about 0.02%.
     """
     hashes = {"weights_sha256", "tensors_sha256"} & a.keys() & b.keys()
     same_weights = any(a[key] == b[key] for key in hashes)
-    return same_weights and all(a[key] == b[key] for key in ("network", "precision"))
+    precisions = {origin["precision"].replace("tf32", "float32") for origin in (a, b)}
+    return same_weights and a["network"] == b["network"] and len(precisions) == 1
 
 
 def _dinov2_folder(name: str) -> Path:

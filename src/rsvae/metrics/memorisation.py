@@ -9,11 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from rsvae.metrics.pairwise import BLOCK, squared_distances
-from rsvae.util.pixels import Pixels
+from rsvae.util.pixels import Pixels, in_batches
 
 # Larger images are shrunk to this side, which bounds the work.
 MAX_SIDE = 32
 READ_BATCH = 4 * BLOCK
+# How many nearest images are copied from a memory map at once.
+GATHERED = 64
 
 
 class Nearest(NamedTuple):
@@ -87,14 +89,14 @@ def _nearest(points: Tensor, images: Pixels) -> Nearest:
             indices[rows] = indices[rows].where(best[rows] <= smallest, index)
             best[rows] = best[rows].minimum(smallest)
     # Recomputed without the matmul's rounding, so that an image in both sets gives an exact tie.
-    return Nearest((points - _points(images[indices.numpy()])).square_().sum(1), indices)
+    nearest = torch.cat([_points(images[rows.numpy()]) for rows in indices.split(GATHERED)])
+    return Nearest((points - nearest).square_().sum(1), indices)
 
 
 def _points(images: Pixels) -> Tensor:
     """Flattens images to rows of floats in [0, 1], shrinking sides above `MAX_SIDE`."""
     shape = [min(side, MAX_SIDE) for side in images.shape[2:]]
-    starts = range(0, len(images), BLOCK)
-    batches = (torch.from_numpy(images[at : at + BLOCK].astype(np.float32)) for at in starts)
+    batches = (torch.from_numpy(batch).float() for batch in in_batches(images, BLOCK))
     if shape != [*images.shape[2:]]:
         batches = (functional.adaptive_avg_pool2d(batch, (shape[0], shape[1])) for batch in batches)
     return torch.cat([*batches]).flatten(1).div_(255)

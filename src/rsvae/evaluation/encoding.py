@@ -1,0 +1,86 @@
+"""Encodes and reconstructs any source with a trained run, and matches their classes by name."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rsvae.config import records
+from rsvae.data import export
+from rsvae.data.collection import Collection, Labels, short_list
+from rsvae.evaluation.latents import decoded
+from rsvae.evaluation.samplers import Latents
+from rsvae.models.model import Model
+from rsvae.util.errors import InputError
+from rsvae.util.pixels import Pixels
+
+
+def encode(run: Path, model: Model, images: Collection, label: str | None = None) -> Latents:
+    """Returns the images' latents. A conditional model takes `label`, or else their own labels."""
+    labels = _labels(run, model, images, label)
+    latents = [model.encode(x, labels=y).cpu() for x, y in _batches(model, images, labels)]
+    return Latents(torch.cat(latents), None if labels is None else torch.from_numpy(labels))
+
+
+def reconstruction_pairs(
+    run: Path, model: Model, images: Collection, label: str | None
+) -> Iterator[Pixels]:
+    """Yields batches in which each image is followed by its reconstruction. See `encode`."""
+    for batch, labels in _batches(model, images, _labels(run, model, images, label)):
+        yield export.paired(batch, decoded(model, model.encode(batch, labels=labels), labels))
+
+
+def require_conditional(run: Path, model: Model, option: str) -> None:
+    if not model.classes:
+        raise InputError(f"{option} needs a run with `conditional: true`, and {run} is not one")
+
+
+def class_number(run: Path, model: Model, label: str) -> int:
+    """Returns the model's number for a class that is given by its name or by that number."""
+    require_conditional(run, model, "--label")
+    names = _class_names(run, model)
+    # Among the classes 1, 2 and 3, the label 0 must not mean the first one.
+    has_numeric_names = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
+    for choices in (names, [] if has_numeric_names else [*map(str, range(model.classes))]):
+        if label in choices:
+            return choices.index(label)
+    raise InputError(f"{run} has no class {label}: choose from {short_list(names)}")
+
+
+def _class_names(run: Path, model: Model) -> list[str]:
+    return list(records.read(run).get("class_names") or map(str, range(model.classes)))
+
+
+def _labels(run: Path, model: Model, images: Collection, label: str | None) -> Labels | None:
+    """Returns the model's class numbers for the images. A source numbers only its own classes."""
+    if label is not None:
+        return np.full(len(images), class_number(run, model, label))
+    if not model.classes:
+        return None
+    own, labels = np.unique(images.labels(), return_inverse=True)
+    if own[0] < 0:
+        raise InputError(
+            f"{run} is conditional, and {images.name} has images without a label: label them, "
+            "or give one class for all with --label"
+        )
+    names = _class_names(run, model)
+    if tuple(names) == images.classes:  # Two classes can have one name, as in ImageNet.
+        return images.labels()
+    if unknown := [images.classes[n] for n in own if images.classes[n] not in names]:
+        raise InputError(f"{run} has no class {unknown[0]}: its classes are {short_list(names)}")
+    return np.array([names.index(images.classes[number]) for number in own])[labels]
+
+
+def _batches(
+    model: Model, images: Collection, labels: Labels | None
+) -> Iterator[tuple[Pixels, Labels | None]]:
+    """Yields the images and labels in batches, converting grey to RGB for a colour model."""
+    if images.shape[0] > model.shape[0]:
+        raise InputError(f"{images.name} has colour images, and the model takes grey ones")
+    done = 0
+    for batch in images.batches_with_progress():
+        rows = slice(done, done := done + len(batch))
+        colour = batch.repeat(model.shape[0] // images.shape[0], axis=1)
+        yield colour, None if labels is None else labels[rows]
