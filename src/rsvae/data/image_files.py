@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -159,10 +158,11 @@ class Frame:
 
     def size(self) -> Size:
         """Returns the (height, width) after EXIF rotation."""
-        image = self.image
-        # For a TIFF, Pillow already reports the rotated size.
-        is_sideways = not self.tags and image.getexif().get(Tag.Orientation) in SIDEWAYS
-        return image.size if is_sideways else (image.height, image.width)
+        width, height = self.image.size
+        # Pillow reports a TIFF's rotated size already, and decodes a PNG to look for its EXIF tags.
+        may_turn = not self.tags and width != height
+        is_sideways = may_turn and self.image.getexif().get(Tag.Orientation) in SIDEWAYS
+        return (width, height) if is_sideways else (height, width)
 
     def values(self) -> Array:
         """Returns the stored values, without the alpha channel."""
@@ -204,7 +204,7 @@ class Frame:
             return pixel_range.FLOATS
         if self.is_deep:
             return Depth(2**12 - 1, 2**12 - 1) if bits == 12 else Depth(2**16 - 1, 2**32 - 1)
-        has_16_bits = bits == 16 or re.search(";16[BL]", self.raw_mode)
+        has_16_bits = bits == 16 or ";16B" in self.raw_mode or ";16L" in self.raw_mode
         return pixel_range.TRUNCATED if has_16_bits else pixel_range.BYTES
 
     def _is_grey(self) -> bool:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsvae.data.collection import Collection, Labels, Size, announce
+from rsvae.data.arrays import open_array
+from rsvae.data.collection import Collection, Labels, ReadOptions, Size, announce
 from rsvae.data.sources import open_images
 from rsvae.util import files, pixels
 from rsvae.util.errors import InputError
@@ -69,9 +70,8 @@ class Split(NamedTuple):
             pixels.save_batches(part.batches_with_progress(), len(part), path)
             with files.replacing(labels_path) as partial:
                 np.save(partial, part.labels())
-        facts = self._describe(np.load(images, "r"), np.load(test_images, "r")).summary
-        error = random_image_error(open_images(test_images, white=255))
-        files.write_json(summary, facts | {"random_image_error": error})
+        written = self._describe(np.load(images, "r"), np.load(test_images, "r"))
+        files.write_json(summary, written.summary)
 
     def _describe(self, train: Pixels, test: Pixels) -> Prepared:
         copies = _count_copies(train, test)
@@ -86,6 +86,9 @@ class Split(NamedTuple):
             "train_images": len(train),
             "test_images": len(test),
             "traced_images": min(len(test), MAX_TEST_IMAGES),
+            "random_image_error": random_image_error(
+                open_array(test, None, ReadOptions(white=255))
+            ),
             "data_sha256": pixels.sha256(train, test),
             "labels_sha256": pixels.sha256(*labels),
             "read": announce(self.train, self.test, copies),

@@ -22,7 +22,7 @@ from rsvae.util.limits import require_disk
 SUFFIXES = (".parquet", ".tar")
 # The end of train-00000-of-00002.parquet, train/0000.parquet or train-000017.tar.
 SHARD_NUMBER = re.compile(r"[-_./]?(\d+(-of-\d+(-\w+)?)?)?\.\w+$")
-ROWS_PER_BATCH = 64
+ROWS_PER_BATCH = 100
 
 
 class Sample(NamedTuple):
@@ -35,9 +35,11 @@ class Sample(NamedTuple):
     label: str
 
     def open(self) -> IO[bytes]:
-        with open(self.file, "rb", buffering=0) as file:  # noqa: PTH123
-            file.seek(self.start)
-            return io.BytesIO(file.read(self.size))
+        descriptor = os.open(self.file, os.O_RDONLY)
+        try:
+            return io.BytesIO(os.pread(descriptor, self.size, self.start))
+        finally:
+            os.close(descriptor)
 
 
 def _group(name: str, paths: list[str]) -> dict[str, list[str]]:
@@ -143,7 +145,7 @@ class ParquetReader:
     """Copies the encoded images to a temporary file, because parquet has no random access."""
 
     def __init__(self) -> None:
-        self.copy = tempfile.NamedTemporaryFile(prefix="rsvae-")  # noqa: SIM115
+        self.copy = tempfile.NamedTemporaryFile(prefix="rsvae-", buffering=2**20)  # noqa: SIM115
         self.classes: tuple[str, ...] | None = None
         """The names of a `ClassLabel` column. They are empty for any other column."""
         self.unused_columns: dict[str, None] = {}
@@ -177,8 +179,8 @@ class ParquetReader:
             )
         if self.classes and (label or 0) >= len(self.classes):
             raise InputError(f"{source}/{row} has label {label}, of {len(self.classes)} classes")
-        start, text = self.copy.tell(), "" if label is None else str(label)
-        return Sample(row, self.copy.name, start, self.copy.write(content), text)
+        file, text = self.copy.file, "" if label is None else str(label)
+        return Sample(row, self.copy.name, file.tell(), file.write(content), text)
 
     def _choose_columns(self, schema: Any, name: str) -> list[str]:
         """Returns the column of images and, if there is one, the column of labels."""
