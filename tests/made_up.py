@@ -37,16 +37,25 @@ def write_results(experiment, fid, curves=None, images="hash", weights="ab"):
         value = float(np.resize(fid.get(run.model, 1), 8)[run.seed])
         for scoring in experiment.scorings(run):
             network = scoring.extractor
-            scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
-            origin = {"network": network, "weights_sha256": weights * 32, "precision": "float32"}
-            record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
-            files.write_json(experiment.score_file(run, scoring), record | {"features": origin})
+            write_score(experiment, experiment.score_file(run, scoring), network, value, weights)
+            for epoch in experiment.score_epochs(run) if run.model != "real_images" else []:
+                path = experiment.paths.score(network, experiment.paths.at_epoch(run, epoch))
+                write_score(experiment, path, network, value + 100 / epoch, weights)
     for dataset in experiment.datasets:
         counts = dict.fromkeys(("train_images", "test_images", "traced_images"), 10_000)
         summary = {"shape": [1, 16, 16], "random_image_error": 105.71} | counts
+        summary["read"] = {"classes": ["cat", "$dog$"]}
         files.write_json(experiment.paths.summary(dataset), summary)
         classifier = {"task": "labels", "training_accuracy": 0.9}
         files.write_json(experiment.paths.classifier_record(dataset), classifier)
+
+
+def write_score(experiment, path, network, value, weights):
+    scores = {metric_name(network, "fd"): value, metric_name(network, "kd"): 0.01}
+    precision = experiment.config.feature_precision
+    origin = {"network": network, "weights_sha256": weights * 32, "precision": precision}
+    record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
+    files.write_json(path, record | {"features": origin})
 
 
 def write_run(experiment, run, curves, images):
@@ -62,6 +71,8 @@ def write_run(experiment, run, curves, images):
     arrays = dict.fromkeys(("samples", "originals", "reconstructions", "interpolations"), blobs(64))
     if settings.encoder == "none":
         trace[[*names]], arrays = np.nan, {"samples": blobs(64)}
+    if settings.conditional:
+        arrays["class_samples"] = blobs(16).reshape(2, 8, 1, 16, 16)
     trace.to_csv(experiment.paths.trace(run), index=False)
     np.savez(experiment.paths.sheets(run), **arrays)
     for sampler in experiment.samplers(run):

@@ -10,16 +10,25 @@ from rsvae.report.catalogue import catalogue, make
 MODELS = ["rs", "sw", "rs_sharp", "rs_lambda1", "rs_lambda10", "reconstruction_only", "latent_only"]
 
 
-@pytest.mark.end_to_end
-def test_needs_lists_every_result_file_that_is_opened(made_up):
+def reproduction(made_up, study):
     datasets = {"mnist": {"source": "mnist"}, "held_out": {"source": "mnist", "holdout": 100}}
-    experiment = made_up(
+    return made_up(
         dict.fromkeys(MODELS, 1),
         datasets=[*datasets],
         dataset_settings=datasets,
         sweep=["rs_lambda1", "rs_lambda10"],
         epochs=30,
     )
+
+
+def conditional_study(made_up, study):
+    return study("models=[rs, vae]", "model_settings.rs={conditional: true, score_epochs: [5]}")
+
+
+@pytest.mark.end_to_end
+@pytest.mark.parametrize("experiment_of", [reproduction, conditional_study])
+def test_needs_lists_every_result_file_that_is_opened(made_up, study, experiment_of):
+    experiment = experiment_of(made_up, study)
     recordings = []
 
     def record(event, arguments):
@@ -34,5 +43,5 @@ def test_needs_lists_every_result_file_that_is_opened(made_up):
         finally:
             opened = recordings.pop()
         read = {path for path in opened if experiment.paths.root in path.parents and path.exists()}
-        assert read, name
+        assert read or name == "settings_table", name
         assert read <= set(artifact.needs), name

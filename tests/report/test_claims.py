@@ -91,6 +91,7 @@ def test_one_model_is_worse_only_if_the_gaps_interval_is_above_0(made_up, coarse
         ({"epochs": 505}, "505 epochs"),
         ({"samples": 500}, "500 samples"),
         ({"feature_precision": "bfloat16"}, "bfloat16"),
+        ({"feature_precision": "float16"}, "float16"),
         ({"training": {"weight": 10}}, "other weight"),
     ],
 )
@@ -98,6 +99,21 @@ def test_another_protocol_gets_no_verdict(made_up, changes, note):
     row = claim(made_up({"rs": 29}, **changes), "FID of RS on MNIST")
     assert row.verdict == "not tested at this scale"
     assert note in row.note
+
+
+def test_a_setting_beyond_the_paper_gets_no_verdict(made_up):
+    changes = {"augment": ["flip"], "optimizer": "AdamW", "warmup_epochs": 1, "clip_norm": 1}
+    changes |= {"conditional": True, "compile": True, "precision": "tf32", "select": "rs"}
+    changes |= {"objective": "mine.py:Mine", "network": "resnet"}
+    entries = {"mnist": {"source": "mnist", "holdout": 100} | changes}
+    row = claim(made_up({"rs": 29}, dataset_settings=entries), "FID of RS on MNIST")
+    assert row.verdict == "not tested at this scale"
+    assert {f"other {key}" for key in changes} <= set(row.note.split("; "))
+
+
+def test_scores_in_tf32_get_a_verdict(made_up):
+    experiment = made_up({"rs": [29, 29]}, seeds=[0, 1], feature_precision="tf32")
+    assert claim(experiment, "FID of RS on MNIST").verdict == "reproduced"
 
 
 def test_the_automatic_network_is_the_papers(made_up):

@@ -1,19 +1,22 @@
 """What the figures plot, from result files with chosen values."""
 
+import base64
+import io
 import re
 
 import numpy as np
 import pytest
 import scipy.stats
-from made_up import PRESET, STUDY_FID, claim
+from made_up import PRESET, STUDY_FID, claim, diverge
+from PIL import Image
 
+import rsvae
 from rsvae.config import schema
-from rsvae.report import (
-    results,
-)
+from rsvae.report import page, results
 from rsvae.report.catalogue import catalogue
 from rsvae.report.figures import curves, sheets, style
 from rsvae.report.reproduction import figures
+from rsvae.util import files
 
 
 def test_the_band_is_the_seeds_range_and_figure_8_has_the_claims_correlation(made_up):
@@ -86,3 +89,60 @@ def test_memorisation_is_plotted_with_its_interval_even_for_one_seed(study):
     experiment = study("seeds=0", "plot={scores: memorisation, against: weight}")
     (panel,) = curves.against_settings(experiment, experiment.runs()).axes
     np.testing.assert_allclose(panel.collections[0].get_segments()[0][:, 1], [-0.04, 0.1])
+
+
+def test_scores_by_epoch_end_with_the_last_epoch_and_leave_out_diverged_seeds(study):
+    assert "scores_by_epoch" not in catalogue(study("models=[rs, vae]"))
+    experiment = study("models=[rs, vae]", "model_settings.rs.score_epochs=[2, 5]")
+    diverge(experiment, experiment.runs(None, "rs")[2], 7)
+    panel = curves.against_epochs(experiment, catalogue(experiment)["scores_by_epoch"].runs).axes[0]
+    lines = {line.get_label(): line for line in panel.lines}
+    assert lines["RS"].get_xydata().tolist() == [[2, 110.5], [5, 80.5], [10, 60.5]]
+    assert [*lines["VAE"].get_ydata()] == [71, 71]
+    interval = scipy.stats.ttest_1samp([110, 111], 0).confidence_interval(0.95)
+    np.testing.assert_allclose(panel.collections[0].get_segments()[0][:, 1], interval)
+    table = rsvae.load_results("results/study").scores_by_epoch()
+    assert [*table] == [*results.scores(experiment)]
+    rows = table.query("model == 'rs' and seed == 1 and metric == 'fid'")
+    assert rows[["epochs", "value"]].to_numpy().tolist() == [[2, 111], [5, 81], [10, 61]]
+
+
+def test_losses_has_a_panel_for_each_term_that_some_trace_has(study):
+    experiment = study("models=[rs, vae]", "seeds=0")
+    (panel,) = curves.losses(experiment, experiment.runs()).axes
+    assert panel.texts[0].get_text() == "These traces have no losses"
+    run = experiment.runs()[0]
+    terms = {"loss": [3, 2, 1], "loss_critic": [1, -1, -2], "loss_kl": np.nan}
+    results.trace(experiment, run).assign(**terms).to_csv(experiment.paths.trace(run))
+    total, critic = curves.losses(experiment, experiment.runs()).axes
+    assert total.lines[0].get_xydata().tolist() == [[1, 3], [5, 2], [10, 1]]
+    assert (total.get_yscale(), critic.get_yscale()) == ("log", "linear")
+    assert critic.get_ylabel() == "Loss: critic"
+
+
+def test_a_conditional_run_has_a_named_row_for_each_class(study):
+    experiment = study("models=[rs, vae]", "seeds=0", "model_settings.rs.conditional=true")
+    (run,) = catalogue(experiment)["class_samples"].runs
+    rows = np.broadcast_to(np.uint8([10, 200])[:, None, None, None, None], (2, 8, 1, 16, 16))
+    np.savez(experiment.paths.sheets(run), class_samples=rows)
+    (panel,) = sheets.class_samples(experiment, [run]).axes
+    picture = panel.images[0].get_array()
+    shown = {
+        one.get_text(): picture[int(one.get_position()[1]), 0, 0] for one in panel.get_yticklabels()
+    }
+    assert shown == {"cat": 10, r"\$dog\$": 200}
+
+
+@pytest.mark.parametrize(("height", "width"), [(512, 64), (64, 512)])
+def test_large_images_keep_their_shape_and_are_shrunk(study, height, width):
+    experiment = study("models=[rs]", "seeds=0")
+    (run,), summary = experiment.runs(), experiment.paths.summary("fashion_mnist")
+    files.write_json(summary, files.read_json(summary) | {"shape": [1, height, width]})
+    np.savez(experiment.paths.sheets(run), samples=np.zeros((64, 1, height, width), np.uint8))
+    figure = sheets.samples(experiment, [run])
+    rows, columns, _ = figure.axes[0].images[0].get_array().shape
+    assert max(rows, columns) == 1600
+    assert rows / columns == pytest.approx(0.6 * height / width, rel=0.03)
+    assert (figure.get_figheight() > 2.2) == (height > width)
+    data = base64.b64decode(page._pictures(experiment, run)["samples"].partition(",")[2])
+    assert max(Image.open(io.BytesIO(data)).size) == 800

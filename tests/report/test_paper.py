@@ -89,7 +89,7 @@ def test_the_paper_builds_even_if_every_run_diverged_at_once(made_up):
 
 def test_the_tables_paste_into_a_two_column_paper(study, tmp_path):
     experiment = study()
-    artifacts = {name: one for name, one in catalogue(experiment).items() if "table" in name}
+    artifacts = {k: one for k, one in catalogue(experiment).items() if one.path.suffix == ".tex"}
     for artifact in artifacts.values():
         make(experiment, artifact, artifact.path)
     narrow = [artifacts.pop(name).path for name in ("summary_table", "settings_table")]
@@ -128,7 +128,8 @@ def test_a_studys_paper_has_the_users_figure_table_and_numbers(study):
 
 
 def test_every_result_is_made_even_if_every_run_diverged(study):
-    experiment = study("seeds=0", "model_settings.mine.grid.latent_dim=8")
+    changes = "model_settings.rs={conditional: true, score_epochs: [5]}"
+    experiment = study("seeds=0", "model_settings.mine.grid.latent_dim=8", changes)
     for run in experiment.runs():
         diverge(experiment, run, 1)
     for artifact in catalogue(experiment).values():
@@ -137,7 +138,7 @@ def test_every_result_is_made_even_if_every_run_diverged(study):
     assert "Mine 10 8 1 diverged" in pdf_text(experiment.paths.product("paper.pdf"))
     page = experiment.paths.product("index.html").read_text()
     assert r"<h1>100% \input{x} &amp; &lt;b&gt;</h1>" in page
-    assert page.count("<figure>") == page.count('<img src="data:image/webp') == 8
+    assert page.count("<figure>") == page.count('<img src="data:image/webp') == 11
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Tables and the page, from result files with chosen values."""
 
 import io
+import json
 import re
 
 import numpy as np
@@ -27,6 +28,7 @@ from rsvae.report.latex import escape, ragged
 from rsvae.report.reproduction import entries
 from rsvae.report.reproduction.paper import rivals_table, table1
 from rsvae.report.tables import models_table
+from rsvae.util import files
 from rsvae.util.errors import InputError
 
 
@@ -252,3 +254,38 @@ def test_tables_and_figures_name_no_folder_and_keep_files_of_one_name_apart(stud
     for text in texts:
         assert "secret" not in text
         assert len(set(re.findall(r"dir-\w{4}/x\.npy", text))) == 2
+
+
+def test_a_run_with_select_reports_the_error_of_the_epoch_that_it_kept(study):
+    held_out = "dataset_settings.fashion_mnist.holdout=100"
+    experiment = study("models=[rs]", "seeds=0", held_out, "training.select=reconstruction")
+    (run,), paths = experiment.runs(), experiment.paths
+    trace = results.trace(experiment, run).assign(reconstruction=[9, 3, 7], seconds=[6, 30, 60])
+    trace.to_csv(paths.trace(run))
+    files.write_json(paths.record(run), files.read_json(paths.record(run)) | {"selected_epoch": 5})
+    values = results.scores(experiment).query("model == 'rs'").set_index("metric").value
+    assert (values.test_error, values.selected_epoch) == (3, 5)
+    assert " & 3.0 & 0.80 & 1.0 " in models_table(experiment)  # The minutes are of all epochs.
+    assert "& 3.0 &" in tables.tuning_table(experiment, [run])
+
+
+def test_lists_and_parts_among_the_settings_are_shown_as_text(study):
+    augment = ["flip", {"name": "shift", "pixels": 3}]
+    changes = {"augment": augment, "optimizer": {"name": "AdamW", "weight_decay": 0.5}}
+    changes |= {"objective": {"name": "/home/me/a.py:Noisy", "weight": 7}, "network": "resnet"}
+    experiment = study("models=[rs, sw]", "seeds=0", f"model_settings.rs={json.dumps(changes)}")
+    row = pd.read_csv(io.StringIO(tables.scores_csv(experiment))).iloc[0]
+    assert json.loads(row.augment) == augment
+    assert (row.optimizer, row["optimizer.weight_decay"]) == ("AdamW", 0.5)
+    assert re.fullmatch(r"dir-\w{4}/a\.py:Noisy", row.objective)
+    protocol = settings_tables.protocol_table(experiment)
+    for text in ("Noisy, weight 7, RS, equation 20", "network resnet", "augment flip shift 3"):
+        assert text in protocol
+    assert "optimizer: AdamW; weight decay: 0.5" in settings_tables.settings_table(experiment)
+
+
+def test_the_facts_give_the_precision_that_the_scores_record(study):
+    experiment = study("models=[rs]", "seeds=0", "feature_precision=tf32")
+    for path in (experiment.paths.root / "scores").rglob("*.json"):
+        path.write_text(path.read_text().replace("tf32", "float32"))  # As a CPU records it.
+    assert "2,000 samples in float32;" in settings_tables.facts_table(experiment)

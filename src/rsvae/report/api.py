@@ -63,6 +63,10 @@ class Results:
         """Return the rows of scores.csv."""
         return results.scores(self._experiment)
 
+    def scores_by_epoch(self) -> pd.DataFrame:
+        """Return the rows of scores_by_epoch.csv: the scores at `score_epochs` and at the end."""
+        return results.scores_by_epoch(self._experiment, self._experiment.runs())
+
     def traces(self) -> pd.DataFrame:
         """Return the rows of every trace.csv, with their run, method and varying settings."""
         frames = []

@@ -25,6 +25,7 @@ ARTIFACTS = entries.ENTRIES | {
 }
 # What a user's script returns, by the suffix of the file that the paper names.
 SCRIPT_KINDS = {".pdf": "figure", ".tex": "table", ".txt": "number"}
+READ_BY_SCRIPTS = ("scores", "epochs", "sheets", "codes")  # All that `Results` can read.
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Artifa
         if file not in offered and has_script(file):
             path, script = paths.product(file), script_of(file)
             kind = SCRIPT_KINDS[path.suffix]
-            read = needs(("scores", "sheets", "codes"), experiment.runs())  # All of `Results`.
+            read = needs(READ_BY_SCRIPTS, experiment.runs())
             code, caption = f"rsvae.report.api:script_{kind}", f"Made by {script}."
             artifacts[f"{kind}_{path.stem}"] = Artifact(
                 path, code, caption, read, paths.preview(file), script=script
@@ -91,7 +92,7 @@ def catalogue(experiment: Experiment, sources: Path = PAPER) -> dict[str, Artifa
         if runs != []:
             path, code = paths.product(file), f"rsvae.report.{entry.code}"
             read = needs(entry.reads, runs or experiment.runs())
-            artifacts[path.stem] = Artifact(
+            artifacts[entry.target or path.stem] = Artifact(
                 path, code, entry.caption, read, paths.preview(file), runs
             )
     page = artifacts.pop("index")
@@ -140,8 +141,8 @@ def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
     """Return the runs' result files of one kind of `Entry.reads`.
 
     The kinds are `trace`, `sheets`, `nearest`, `codes`, `score` (on the features that all the runs
-    have), `ablations` (their traces), `study:NAME` and the file name of another entry. `scores`
-    stands for all that scores.csv is made from.
+    have), `epochs` (the scores at every epoch), `ablations` (their traces), `study:NAME` and the
+    file name of another entry. `scores` stands for all that scores.csv is made from.
     """
     paths = experiment.paths
     if kind in ARTIFACTS:
@@ -150,11 +151,17 @@ def _files(experiment: Experiment, runs: list[Run], kind: str) -> list[Path]:
         return [paths.study(kind.removeprefix("study:"))]
     if kind == "ablations":
         return _files(experiment, experiment.runs(runs[0].dataset, *original.ABLATIONS), "trace")
-    records = [*map(paths.record, runs)]  # run.json says whether a run diverged.
+    # run.json says whether a run diverged, and summary.json has the image size and the classes.
+    records = [*map(paths.record, runs), *(paths.summary(run.dataset) for run in runs)]
+    if kind == "epochs":
+        return records + [
+            paths.score(extractor, paths.at_epoch(run, epoch))
+            for run in runs
+            for epoch in (*experiment.score_epochs(run), None)
+            for extractor in experiment.features(run)
+        ]
     if kind == "score":
         by_dataset = ([run for run in runs if run.dataset == name] for name in experiment.datasets)
         common = ((experiment.common_extractor(some) or "", some) for some in by_dataset)
         return [*records, *(paths.score(name, run) for name, some in common for run in some)]
-    if kind == "codes":
-        return [*records, *map(paths.codes, runs), *map(paths.summary, experiment.datasets)]
     return [*records, *(getattr(paths, kind)(run) for run in runs)]

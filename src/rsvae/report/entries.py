@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from rsvae.config.experiment import Experiment
@@ -28,6 +29,8 @@ class Entry:
     """Whether `runs` may select from the datasets with `holdout`, which serve for tuning."""
     only_in: Literal["reproduction", "study"] | None = None
     """A study is an experiment with `reproduction: false`."""
+    target: str | None = None
+    """The target's name, if another entry has the stem of its file name."""
 
     def suits(self, experiment: Experiment) -> bool:
         return self.only_in in (None, "reproduction" if experiment.config.reproduction else "study")
@@ -64,6 +67,27 @@ def _with_latents(experiment: Experiment) -> list[Run]:
     return _with_encoder(experiment) if experiment.only is None else []
 
 
+def with_losses(experiment: Experiment) -> list[Run]:
+    """Return the first runs that train. The published traces have no losses."""
+    runs = experiment.first_runs() if experiment.only is None else []
+    return [*filter(experiment.is_trained, runs)]
+
+
+def _conditional(experiment: Experiment) -> list[Run]:
+    return [run for run in experiment.first_runs() if experiment.settings(run).conditional]
+
+
+def _scored_by_epoch(experiment: Experiment) -> list[Run]:
+    """Return all runs on the datasets where some run has `score_epochs`."""
+    by_dataset = map(experiment.runs, experiment.datasets)
+    return [run for runs in by_dataset if any(map(experiment.score_epochs, runs)) for run in runs]
+
+
+def _compared(experiment: Experiment) -> list[Run]:
+    """Return all runs on the datasets that have several models."""
+    return [run for run in experiment.runs() if len(experiment.first_runs(run.dataset)) > 1]
+
+
 def _swept(experiment: Experiment) -> list[Run]:
     firsts = first_runs_on_one_dataset(experiment, experiment.config.sweep, least=2)
     runs = all_seeds(experiment, experiment.with_encoder(firsts))
@@ -75,6 +99,10 @@ def _tuning_runs(experiment: Experiment) -> list[Run]:
     return [run for runs in by_dataset if experiment.common_extractor(runs) for run in runs]
 
 
+latents_entry = partial(Entry, runs=_with_latents, requirement="a model with an encoder")
+by_epoch_entry = partial(Entry, runs=_scored_by_epoch, requirement="`score_epochs`", tuning=True)
+comparisons_entry = partial(Entry, runs=_compared, requirement="two models", only_in="study")
+
 # By file name. The page shows the figures in this order.
 ENTRIES = {
     "sample_sheet.pdf": Entry(
@@ -82,6 +110,13 @@ ENTRIES = {
         "The first samples of each model.",
         ("sheets",),
         Experiment.first_runs,
+    ),
+    "class_samples.pdf": Entry(
+        "figures.sheets:class_samples",
+        "Samples of each conditional model, with a row for each class.",
+        ("sheets",),
+        _conditional,
+        "a model with `conditional: true`",
     ),
     "nearest.pdf": Entry(
         "figures.sheets:nearest",
@@ -97,27 +132,26 @@ ENTRIES = {
         lambda experiment: experiment.runs() if experiment.grid_plots() else [],
         "a model with a `grid`, or a setting in `plot.against` that differs between models",
     ),
-    "codes.pdf": Entry(
+    "scores_by_epoch.pdf": by_epoch_entry(
+        "figures.curves:against_epochs",
+        "Scores by epoch, with 95% intervals. A horizontal line was scored only at its last epoch.",
+        ("epochs", "scores_by_epoch.csv"),
+    ),
+    "codes.pdf": latents_entry(
         "figures.sheets:by_class",
         "The test images' latents by class, in the plane that best separates the training "
         "classes. The circle contains 95% of N(0, I).",
         ("codes",),
-        _with_latents,
-        "a model with an encoder",
     ),
-    "traversals.pdf": Entry(
+    "traversals.pdf": latents_entry(
         "figures.sheets:traversals",
         "The first test image, with one latent dimension in each row going from −3 to 3.",
         ("codes",),
-        _with_latents,
-        "a model with an encoder",
     ),
-    "probe.pdf": Entry(
+    "probe.pdf": latents_entry(
         "figures.curves:probe",
         "The test accuracy of a linear classifier on the latents, with 95% intervals.",
         ("scores",),
-        _with_latents,
-        "a model with an encoder",
     ),
     "traces.pdf": Entry(
         "figures.curves:by_epoch",
@@ -125,6 +159,13 @@ ENTRIES = {
         ("trace",),
         _with_encoder,
         "a model with an encoder",
+    ),
+    "losses.pdf": Entry(
+        "figures.curves:losses",
+        "The training loss and its terms, for each first seed.",
+        ("trace",),
+        with_losses,
+        "a model that is trained",
     ),
     "interpolations.pdf": Entry(
         "figures.sheets:interpolations",
@@ -141,6 +182,23 @@ ENTRIES = {
         "two of the models in `sweep`, and `features` that they all have",
     ),
     "scores.csv": Entry("tables:scores_csv", "Every score of every run.", ("scores",)),
+    "scores_by_epoch.csv": by_epoch_entry(
+        "tables:scores_by_epoch_csv",
+        "Each run's scores at `score_epochs` and at its last epoch.",
+        ("epochs",),
+        target="scores_by_epoch_csv",
+    ),
+    "comparisons.csv": comparisons_entry(
+        "comparisons:comparisons_csv",
+        "Each model's differences from a baseline, with their p-values.",
+        ("scores",),
+        target="comparisons_csv",
+    ),
+    "comparisons.tex": comparisons_entry(
+        "comparisons:comparisons_table",
+        "Each model's differences from a baseline, in LaTeX.",
+        ("scores", "comparisons.csv"),
+    ),
     "tuning_table.tex": Entry(
         "tables:tuning_table",
         "The effect of each change to a model on held-out images, in LaTeX.",

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Estimate:
     count: int = 1
     bounds: tuple[float, float] | None = None
     """An interval that replaces Student's, for a score whose interval is not symmetric."""
+    p_value: float = math.nan
+    """For a difference, the two-sided p-value of Welch's test. It needs seeds that vary."""
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Estimate":
@@ -43,7 +45,9 @@ class Estimate:
             return Estimate(difference, 0.0)
         shares = (v**2 / (one.count - 1) for v, one in zip(variances, both, strict=True))
         freedom = sum(variances) ** 2 / sum(shares)
-        return Estimate(difference, _quantile(freedom) * math.sqrt(sum(variances)))
+        error = math.sqrt(sum(variances))
+        p_value = 2 * float(stdtr(freedom, -abs(difference) / error))
+        return Estimate(difference, _quantile(freedom) * error, p_value=p_value)
 
     def text(self, decimals: int) -> str:
         """Format as "24.6 ± 0.6", "0.02 [−0.04, 0.08]", "24.6" for one seed, or "diverged"."""

@@ -90,12 +90,14 @@ def _score_table(experiment: Experiment, dataset: str, scores: pd.DataFrame) -> 
 def _pictures(experiment: Experiment, run: Run) -> dict[str, str]:
     """Return the data URL of each of the run's sheets, by title."""
     sheets, shown = results.sheets(experiment, run), {}
-    if "samples" in sheets:
+    if "class_samples" in sheets:
+        shown["samples, with a row for each class"] = np.concatenate(sheets["class_samples"][:10])
+    elif "samples" in sheets:
         shown["samples"] = sheets["samples"][:32]
     if "originals" in sheets:
         pairs = export.paired(sheets["originals"], sheets["reconstructions"])
         shown["test images and their reconstructions"] = pairs[:16]
-    return {name: _data_url(export.sheet(images, columns=8)) for name, images in shown.items()}
+    return {name: _data_url(style.sheet(images, 8, 800)) for name, images in shown.items()}
 
 
 def _curves(experiment: Experiment, run: Run) -> Iterator[tuple[str, str, float, float]]:

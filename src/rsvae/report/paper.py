@@ -140,6 +140,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
     seed_counts = {len(experiment.runs(*run[:2])) for run in experiment.first_runs()}
     real_counts = sorted({results.real_count(experiment, name) for name in reported})
     sample_counts = sorted({results.sample_count(experiment, name) for name in reported})
+    precisions = results.scores(experiment.reported).feature_precision.dropna().unique()
     fewer = [f"{count:,} for {name}" for count, name in wording.sample_limits(experiment, runs)]
     diverged = [
         f"{experiment.model_label(run.model)} on {experiment.dataset_label(run.dataset)} "
@@ -169,7 +170,7 @@ def macros(experiment: Experiment) -> dict[str, str]:
         "DeviceList": listed(sorted(settings_tables.by_device(experiment, trained or runs))),
         "ScoreName": wording.score_name(experiment, runs, config.features[0]),
         "FeatureList": listed(wording.network(experiment, runs, name) for name in extractors),
-        "FeaturePrecision": listed(sorted({*map(config.precision_of, reported)}), "or"),
+        "FeaturePrecision": listed(sorted(precisions), "or"),
         "FewerSamplesList": listed(fewer),
         "DivergedList": listed(diverged),
     }
@@ -215,10 +216,8 @@ def version() -> str:
 def _feature_facts(experiment: Experiment, extractor: str) -> str:
     """Describe a feature network by calls of the macros in results.tex, which hold the wording."""
     if EXTRACTORS[extractor].pretrained:
-        runs = experiment.runs() + experiment.real_baselines()
-        hashes = [whole[:8] for whole in results.weight_hashes(experiment, runs, extractor)]
-        name = wording.network(experiment, runs, extractor)
-        return _call("weightsnote", name, listed(hashes, "or"))
+        name = wording.network(experiment, experiment.runs(), extractor)
+        return _call("weightsnote", name, wording.short_hashes(experiment, extractor))
     tasks = []
     for dataset in experiment.datasets_scored_with(extractor):
         record = files.read_json(experiment.paths.classifier_record(dataset))

@@ -1,5 +1,6 @@
 """Read an experiment's result files into arrays, tables and means over seeds."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from rsvae.config.experiment import Experiment
 from rsvae.config.grids import without_folders
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS, PRIOR, metric_name, with_sampler_prefix
+from rsvae.config.registry import EXTRACTORS, PRIOR, Scoring, metric_name, with_sampler_prefix
 from rsvae.config.schema import REAL_IMAGES
 from rsvae.report.intervals import Estimate
 from rsvae.util import files
@@ -27,6 +28,7 @@ MEMORISATION = ("memorisation", "memorisation_low", "memorisation_high")
 DINOV2_SMALL = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 
 Arrays = Mapping[str, NDArray[Any]]
+Rows = Iterator[dict[str, Any]]
 
 
 def grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
@@ -100,20 +102,45 @@ def score(experiment: Experiment, runs: list[Run], extractor: str, name: str = "
     return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, name)] for p in paths)
 
 
+def selected_epoch(experiment: Experiment, run: Run) -> int | None:
+    """Return the epoch whose weights a run with `select` kept."""
+    epoch: int | None = files.read_json(experiment.paths.record(run)).get("selected_epoch")
+    return epoch
+
+
 def final(experiment: Experiment, runs: list[Run], column: str) -> Estimate:
-    """Return the mean over the runs of a trace's column at the last epoch."""
-    traces = (trace(experiment, run) for run in finished(experiment, runs))
-    return Estimate.of(one[column].iloc[-1] for one in traces)
+    """Return the mean over the runs of a trace's column, at the epoch whose weights were saved."""
+    return Estimate.of(
+        trace(experiment, run)[column].loc[: selected_epoch(experiment, run)].iloc[-1]
+        for run in finished(experiment, runs)
+    )
+
+
+def seconds(experiment: Experiment, runs: list[Run]) -> float:
+    """Return the total training time of the runs."""
+    return float(sum(max(trace(experiment, run).seconds, default=0) for run in runs))
 
 
 def scores(experiment: Experiment) -> pd.DataFrame:
     """Return the rows of scores.csv."""
+    return _table(experiment, experiment.runs() + experiment.real_baselines(), _measurements)
+
+
+def scores_by_epoch(experiment: Experiment, runs: list[Run]) -> pd.DataFrame:
+    """Return the runs' rows of scores_by_epoch.csv, whose columns are those of scores.csv."""
+    return _table(experiment, finished(experiment, runs), _measurements_by_epoch)
+
+
+def _table(
+    experiment: Experiment, runs: list[Run], measure: Callable[[Experiment, Run], Rows]
+) -> pd.DataFrame:
+    """Return the rows that `measure` yields for each run, with the run's name and settings."""
     rows: list[dict[str, Any]] = []
     described = descriptions(experiment)
-    for run in experiment.runs() + experiment.real_baselines():
+    for run in runs:
         epochs = 0 if run.model == REAL_IMAGES else experiment.settings(run).epochs
         shared = run._asdict() | {"epochs": epochs} | described.get(run, {"method": REAL_IMAGES})
-        rows += (shared | measured for measured in _measurements(experiment, run))
+        rows += (shared | measured for measured in measure(experiment, run))
     settings = [key for key in experiment.differing_keys() if key not in SCORE_COLUMNS]
     table = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *settings, "feature_network"])
     # Without Int64, one empty cell would turn a column of integers into floats.
@@ -125,28 +152,18 @@ def scores(experiment: Experiment) -> pd.DataFrame:
     return table.astype(dict.fromkeys(integers, "Int64"))
 
 
-def _measurements(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
+def _measurements(experiment: Experiment, run: Run) -> Rows:
     """Yield the metric, value and origin of each of the run's rows in scores.csv."""
     if epoch := diverged_epoch(experiment, run):
         yield {"samples": 0, "metric": "diverged_epoch", "value": epoch}
         return
     for scoring in experiment.scorings(run):
-        record = files.read_json(experiment.score_file(run, scoring))
-        weights = record["features"]["weights_sha256"]
-        origin = {
-            "samples": record["samples"],
-            "feature_weights": weights,
-            "feature_precision": record["features"]["precision"],
-            "real_images": record["real_images"],
-            "feature_network": network_name(experiment, scoring.extractor, weights),
-        }
-        for metric, value in record["scores"].items():
-            yield origin | {"metric": with_sampler_prefix(scoring.sampler, metric), "value": value}
+        yield from _read_scores(experiment, experiment.score_file(run, scoring), scoring)
     if run.model == REAL_IMAGES:
         return
     for sampler in experiment.samplers(run):
         arrays = nearest(experiment, run, sampler)
-        # Older files have no interval, without which the score cannot be told from chance.
+        # Some published runs have no interval, without which the score cannot be read.
         for name in MEMORISATION if "memorisation_low" in arrays else ():
             metric, value = with_sampler_prefix(sampler, name), float(arrays[name])
             yield {"samples": int(arrays["count"]), "metric": metric, "value": value}
@@ -157,6 +174,31 @@ def _measurements(experiment: Experiment, run: Run) -> Iterator[dict[str, Any]]:
     if probe_file.exists() and (probe := files.read_json(probe_file)):
         tested, accuracy = probe["test_images"], probe["accuracy"]
         yield {"samples": tested, "metric": "probe_accuracy", "value": accuracy}
+    if epoch := selected_epoch(experiment, run):
+        yield {"samples": 0, "metric": "selected_epoch", "value": epoch}
+
+
+def _measurements_by_epoch(experiment: Experiment, run: Run) -> Rows:
+    """Yield the scores of the prior's samples at each of `score_epochs`, and then at the end."""
+    for epoch in (*experiment.score_epochs(run), None):
+        for extractor in experiment.features(run):
+            path = experiment.paths.score(extractor, experiment.paths.at_epoch(run, epoch))
+            for row in _read_scores(experiment, path, Scoring(extractor)):
+                yield row | {"epochs": epoch or experiment.settings(run).epochs}
+
+
+def _read_scores(experiment: Experiment, path: Path, scoring: Scoring) -> Rows:
+    record = files.read_json(path)
+    weights = record["features"]["weights_sha256"]
+    origin = {
+        "samples": record["samples"],
+        "feature_weights": weights,
+        "feature_precision": record["features"]["precision"],
+        "real_images": record["real_images"],
+        "feature_network": network_name(experiment, scoring.extractor, weights),
+    }
+    for metric, value in record["scores"].items():
+        yield origin | {"metric": with_sampler_prefix(scoring.sampler, metric), "value": value}
 
 
 def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
@@ -164,7 +206,7 @@ def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
     keys, described = experiment.differing_keys(), {}
     for run in experiment.runs():
         values = without_folders(experiment.setting_values(run, keys))
-        values |= {key: str(value) for key, value in values.items() if isinstance(value, list)}
+        values |= {key: json.dumps(v) for key, v in values.items() if isinstance(v, list)}
         described[run] = {"method": experiment.config.point(run.model).method} | values
     return described
 
@@ -188,11 +230,11 @@ def estimates(scores: pd.DataFrame, metric: str) -> dict[str, Estimate]:
     return {model: estimate(scores[scores.model == model], metric) for model in models}
 
 
-def weight_hashes(experiment: Experiment, runs: list[Run], extractor: str) -> list[str]:
-    """Return the SHA-256 of each copy of that feature network that scored one of the runs."""
+def recorded(experiment: Experiment, runs: list[Run], extractor: str, key: str) -> list[str]:
+    """Return the values of `weights_sha256` or `precision` with which a network scored the runs."""
     scored = experiment.scored_with(extractor, finished(experiment, runs))
     paths = (experiment.paths.score(extractor, run) for run in scored)
-    return sorted({files.read_json(path)["features"]["weights_sha256"] for path in paths})
+    return sorted({files.read_json(path)["features"][key] for path in paths})
 
 
 def network_name(experiment: Experiment, extractor: str, weights_sha256: str) -> str:

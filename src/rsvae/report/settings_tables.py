@@ -8,7 +8,7 @@ import numpy as np
 from rsvae.config import grids
 from rsvae.config.experiment import Experiment
 from rsvae.config.paths import Run
-from rsvae.config.registry import EXTRACTORS, OBJECTIVES
+from rsvae.config.registry import EXTRACTORS
 from rsvae.config.settings import Penalty, Settings
 from rsvae.report import latex, results, wording
 from rsvae.report.latex import escape
@@ -30,13 +30,13 @@ TERMS = {
     "gan": "the GAN loss",
     "wgan": "the WGAN-GP loss",
 }
-# By a setting's name and value. A setting in neither table below is printed as "NAME VALUE".
+# By a setting's dotted name and value. A setting in neither table is printed as "NAME VALUE".
 CHOICES: dict[tuple[str, Any], str] = {
-    ("normal", "paper"): "equation 20",
-    ("normal", "coarse"): "equation 30",
-    ("normal", "exact"): "exact",
-    ("unbiased", True): "unbiased",
-    ("unbiased", False): "biased",
+    ("penalty.normal", "paper"): "equation 20",
+    ("penalty.normal", "coarse"): "equation 30",
+    ("penalty.normal", "exact"): "exact",
+    ("penalty.unbiased", True): "unbiased",
+    ("penalty.unbiased", False): "biased",
     ("cost", "squared"): "squared error",
     ("cost", "absolute"): "absolute error",
     ("cost", "bernoulli"): "Bernoulli cost",
@@ -53,12 +53,14 @@ CHOICES: dict[tuple[str, Any], str] = {
     ("critic_norm", "none"): "no spectral norm",
     ("cost_weight", 0): "no reconstruction term",
     ("average", 0): "no weight averaging",
+    ("conditional", True): "conditional",
+    ("compile", True): "compiled",
 }
 NUMBERS = {
     "weight": "λ = {}",
     "image_weight": "μ = {}",
-    "beta": "β = {}",
-    "s": "s = {}",
+    "penalty.beta": "β = {}",
+    "penalty.s": "s = {}",
     "beta1": "Adam's β₁ = {}",
     "beta2": "Adam's β₂ = {}",
     "batch_size": "batch {}",
@@ -68,10 +70,11 @@ NUMBERS = {
     "patch_weight": "patches at weight {}",
     "critic_learning_rate": "critic's learning rate {}",
     "critic_steps": "{} critic steps",
-    "directions": "{} directions",
+    "penalty.directions": "{} directions",
     "latent_dim": "N = {}",
     "epochs": "{} epochs",
     "precision": "{}",
+    "select": "best epoch by {}",
 }
 
 
@@ -87,17 +90,19 @@ def facts_table(experiment: Experiment) -> str:
         "Seeds of a model on a dataset": _with_counts(seed_counts, "model"),
     }
     for device, its_runs in sorted(by_device(experiment, runs).items()):
-        seconds = sum(max(results.trace(experiment, run).seconds, default=0) for run in its_runs)
+        seconds = results.seconds(experiment, its_runs)
         time = f"{seconds / 3600:.1f} hours" if seconds > 3600 else f"{seconds / 60:.1f} minutes"
         facts[f"Training on {device}"] = f"{wording.counted(len(its_runs), 'run')}, {time} in all"
     for name in experiment.extractors():
-        datasets, config = experiment.datasets_scored_with(name), experiment.config
-        scorings = {(config.samples_of(one, name), config.precision_of(one)) for one in datasets}
+        scorings = {
+            (experiment.config.samples_of(dataset, name), precision)
+            for dataset, scored in results.by_dataset(runs + experiment.real_baselines()).items()
+            for precision in results.recorded(experiment, scored, name, "precision")
+        }
         texts = [f"{count:,} samples in {precision}" for count, precision in sorted(scorings)[::-1]]
         text = wording.listed(texts, "or")
         if EXTRACTORS[name].pretrained:
-            hashes = results.weight_hashes(experiment, runs + experiment.real_baselines(), name)
-            text += f"; SHA-256 {wording.listed((one[:8] for one in hashes), 'or')}"
+            text += f"; SHA-256 {wording.short_hashes(experiment, name)}"
         facts[f"Scores on {wording.network(experiment, runs, name)} features"] = text
     rows = [latex.row(*map(latex.ragged, fact)) for fact in facts.items()]
     return latex.table(latex.wrapping(0.37) + latex.wrapping(0.63), ["Item", "Value"], rows)
@@ -159,14 +164,16 @@ def protocol_table(experiment: Experiment) -> str:
 
 def _protocol_cells(settings: Settings) -> tuple[str, ...]:
     """Return one run's cells. The last lists every other setting that is not the paper's."""
-    shown = ("objective", "penalty", "weight", "batch_size", "learning_rate", "epochs")
+    ignored = ["objective", "penalty", "weight", "batch_size", "learning_rate", "epochs"]
+    if settings.network.name in ("dense", "conv"):  # The paper's own networks
+        ignored.append("network")
     return (
         _describe_term(settings),
-        f"{settings.weight:g}" if OBJECTIVES[settings.objective].has_weight else "",
+        f"{settings.weight:g}" if settings.objective.entry.has_weight else "",
         str(settings.batch_size),
         np.format_float_positional(settings.learning_rate),
         str(settings.epochs),
-        ", ".join(describe_changes(Settings(), settings, (*shown, "network", "latent_dim"))),
+        ", ".join(describe_changes(Settings(), settings, (*ignored, "latent_dim"))),
     )
 
 
@@ -207,29 +214,30 @@ def describe_changes(base: Settings, variant: Settings, ignored: tuple[str, ...]
     if "image_penalty" in keys:
         keys = [*dict.fromkeys(["image_penalty", "image_weight", *keys])]
     if "penalty" in keys:
-        others = (key for key in keys if not key.startswith("penalty"))
+        others = (key for key in keys if not key.startswith(("penalty", "objective")))
         return [_describe_term(variant), *(_describe(key, new[key]) for key in others)]
     words = [_describe(key, new[key]) for key in keys]
     return [*words, "no term on images"] if "image_penalty" in old.keys() - new.keys() else words
 
 
 def _describe_term(settings: Settings) -> str:
-    """Describe the model's penalty with its non-default options, or else its objective."""
-    if not OBJECTIVES[settings.objective].has_penalty:
-        return _describe("objective", settings.objective)
-    penalty = settings.penalty
-    defaults = Penalty(name=penalty.name).with_defaults().options
-    # RS has three forms, so `normal` is named even at its default.
-    options = (k for k, v in penalty.options.items() if v != defaults.get(k) or k == "normal")
-    words = (_describe(key, penalty.options[key]) for key in options)
-    return ", ".join([_describe("penalty", penalty.name), *words])
+    """Describe the objective, unless it is the paper's, and the penalty, each with its options."""
+    objective, penalty = settings.objective, settings.penalty
+    values: dict[str, Any] = {} if objective.name == "transport" else {"objective": objective.name}
+    values |= {f"objective.{key}": value for key, value in objective.options.items()}
+    if objective.entry.has_penalty:
+        values["penalty"] = penalty.name
+        # Options at their defaults are left out, but for `normal`, which names the form of RS.
+        defaults = Penalty(name=penalty.name).with_defaults().options | {"normal": None}
+        values |= {f"penalty.{k}": v for k, v in penalty.options.items() if v != defaults.get(k)}
+    return ", ".join(_describe(key, value) for key, value in values.items())
 
 
 def _describe(key: str, value: Any) -> str:
     """Describe one setting for a reader who has not seen the config."""
-    name, text = key.rpartition(".")[2], grids.format_value(value)
-    if name in ("penalty", "objective"):
+    text = grids.format_value(value)
+    if key in ("penalty", "objective"):
         return TERMS.get(value, text)
-    if not isinstance(value, list | dict) and (name, value) in CHOICES:
-        return CHOICES[name, value]
-    return NUMBERS[name].format(text) if name in NUMBERS else f"{grids.setting_label(key)} {text}"
+    if not isinstance(value, list | dict) and (key, value) in CHOICES:
+        return CHOICES[key, value]
+    return NUMBERS[key].format(text) if key in NUMBERS else f"{grids.setting_label(key)} {text}"

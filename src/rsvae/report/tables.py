@@ -49,7 +49,7 @@ class Score(NamedTuple):
     """One model's mean of one metric, as the tables and the page show it."""
 
     text: str
-    is_best: bool
+    is_bold: bool
     fewer_seeds: int | None
     """The number of seeds that have this metric, if some of the finished seeds lack it."""
 
@@ -67,6 +67,10 @@ def score_column(scores: pd.DataFrame, metric: str) -> dict[str, Score]:
 
 def scores_csv(experiment: Experiment) -> str:
     return to_csv(results.scores(experiment))
+
+
+def scores_by_epoch_csv(experiment: Experiment, runs: list[Run]) -> str:
+    return to_csv(results.scores_by_epoch(experiment, runs))
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -95,20 +99,20 @@ def _table_of_models(experiment: Experiment, columns: list[str]) -> str:
     keys = experiment.grid_keys(experiment.reported.first_runs())
     names = "FID, KID" if "kd" in columns else "FID"
     for dataset in experiment.reported.datasets:
-        for (scoring, _), runs in _comparable_runs(experiment, dataset).items():
+        for (scoring, _), runs in comparable_runs(experiment, dataset).items():
             models = [run.model for run in runs]
-            cells = score_cells(experiment, dataset, models, _metrics(scoring), scores)
+            cells = score_cells(experiment, dataset, models, metrics_of(scoring), scores)
             for run in runs:
                 row = cells[run.model]
                 row["model"] = escape(experiment.label_without_grid(run.model))
                 for key, value in experiment.setting_values(run, keys).items():
                     row[f"setting {key}"] = escape(grids.format_value(value))
-            blocks.append((_block_title(experiment, runs, scoring, names), cells))
-    headings = {"model": "Model"} | {f"setting {key}": grids.setting_label(key) for key in keys}
+            blocks.append((block_title(experiment, runs, scoring, names), cells))
+    headings = {f"setting {key}": grids.setting_label(key) for key in keys}
     return table_of_blocks(headings | {name: HEADINGS[name] for name in columns}, blocks)
 
 
-def _block_title(experiment: Experiment, runs: list[Run], scoring: Scoring, names: str) -> str:
+def block_title(experiment: Experiment, runs: list[Run], scoring: Scoring, names: str) -> str:
     """Say on which dataset, after how many epochs and with which samples the runs were scored."""
     dataset = runs[0].dataset
     parts = [experiment.dataset_label(dataset), wording.epochs(experiment, runs)]
@@ -121,7 +125,7 @@ def _block_title(experiment: Experiment, runs: list[Run], scoring: Scoring, name
     return ", ".join(parts)
 
 
-def _comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, int], list[Run]]:
+def comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, int], list[Run]]:
     """Group each model's first run by scoring and number of epochs."""
     groups, order = defaultdict(list), experiment.extractors(dataset)
     for run in experiment.first_runs(dataset):
@@ -133,7 +137,7 @@ def _comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring
     return {key: groups[key] for key in keys}
 
 
-def _metrics(scoring: Scoring) -> dict[str, str]:
+def metrics_of(scoring: Scoring) -> dict[str, str]:
     """Return the metric of scores.csv that each column shows for this scoring."""
     extractor, sampler = scoring
     metrics = {name: metric_name(extractor, name, sampler) for name in COLUMNS}
@@ -153,21 +157,23 @@ def score_cells(
     for model, runs in results.by_model(experiment.runs(dataset, *models)).items():
         epochs = str(experiment.settings(runs[0]).epochs)
         rows[model] = {"seeds": wording.seeds(experiment, runs), "epochs": epochs}
-        if not results.finished(experiment, runs):
+        if not (finished := results.finished(experiment, runs)):
             rows[model][next(iter(metrics))] = "diverged"
         elif experiment.is_trained(runs[0]):
-            rows[model]["minutes"] = f"{results.final(experiment, runs, 'seconds').mean / 60:.1f}"
+            rows[model]["minutes"] = (
+                f"{results.seconds(experiment, finished) / len(finished) / 60:.1f}"
+            )
     scores = scores[(scores.dataset == dataset) & scores.model.isin([*models, REAL_IMAGES])]
     for column, metric in metrics.items():
         for model, score in score_column(scores, metric).items():
-            rows[model][column] = _score_cell(score, column not in WITHOUT_INTERVAL)
+            rows[model][column] = score_cell(score, column not in WITHOUT_INTERVAL)
     return {name: {"model": escape(experiment.model_label(name))} | rows[name] for name in rows}
 
 
-def _score_cell(score: Score, with_interval: bool = True) -> str:
+def score_cell(score: Score, with_interval: bool = True) -> str:
     """Return a score as LaTeX. Its interval is a subscript, so that the table fits a page."""
     mean, _, interval = score.text.partition(" ")
-    text = rf"\textbf{{{escape(mean)}}}" if score.is_best else escape(mean)
+    text = rf"\textbf{{{escape(mean)}}}" if score.is_bold else escape(mean)
     count = SEED_COUNT % score.fewer_seeds if score.fewer_seeds else ""
     if not (interval and with_interval):
         return text + count
@@ -176,9 +182,10 @@ def _score_cell(score: Score, with_interval: bool = True) -> str:
 
 
 def table_of_blocks(headings: dict[str, str], blocks: list[tuple[str, Cells]]) -> str:
-    """Return a table of titled blocks of rows, without the columns that are empty throughout."""
+    """Return a table of titled blocks of models, without the columns that are empty throughout."""
     filled = {column for _, cells in blocks for row in cells.values() for column in row}
-    columns, rows = [column for column in headings if column in filled], []
+    headings = {"model": "Model"} | {key: text for key, text in headings.items() if key in filled}
+    columns, rows = [*headings], []
     for title, cells in blocks:
         rows.append(latex.heading(title, len(columns)))
         rows += (latex.row(*(row.get(name, "") for name in columns)) for row in cells.values())
@@ -197,6 +204,19 @@ def _header_cell(text: str) -> str:
     return rf"\shortstack[r]{{{escape(first)}\\{escape(rest)}}}"
 
 
+def baselines(experiment: Experiment, runs: list[Run]) -> dict[str, str]:
+    """Return the model that each model of one dataset's runs is compared with.
+
+    That is its `base` if the runs include it, and otherwise the first model without such a base.
+    That first model is compared with none. A grid's models have the `base` of the grid's entry.
+    """
+    config, models = experiment.config, [*results.by_model(runs)]
+    bases = {model: config.model_settings[config.point(model).method].base for model in models}
+    known = {model: base for model, base in bases.items() if base and base in models}
+    first = next(model for model in models if model not in known)
+    return {model: known.get(model, first) for model in models if model != first}
+
+
 def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
     """Return the effect of each change to a model, on images held out of the training set."""
     header = ["Model", "Against", "What differs", "Seeds", "Error", "KD", "FD", "Change"]
@@ -211,17 +231,14 @@ def tuning_table(experiment: Experiment, runs: list[Run]) -> str:
 
 
 def _tuning_rows(experiment: Experiment, runs: list[Run], extractor: str) -> Iterator[str]:
-    """Compare each model with its `base` or, if that was not run there, with the first model."""
-    seeds = results.by_model(runs)
+    seeds, bases = results.by_model(runs), baselines(experiment, runs)
     fd = {model: results.score(experiment, seeds[model], extractor, "fd") for model in seeds}
     kd = {model: results.score(experiment, seeds[model], extractor, "kd") for model in seeds}
     # One more decimal than in other tables, since trials are close.
     decimals = 1 + wording.kd_decimals(one.mean for one in kd.values())
     for model, own in seeds.items():
-        base = experiment.config.model_settings[model].base
-        base = base if base and base in seeds else runs[0].model
         against = changed = change = ""
-        if base != model:
+        if base := bases.get(model):
             against = experiment.model_label(base)
             old, new = experiment.settings(seeds[base][0]), experiment.settings(own[0])
             changed = ", ".join(settings_tables.describe_changes(old, new))

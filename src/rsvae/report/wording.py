@@ -40,9 +40,16 @@ def run_label(experiment: Experiment, runs: list[Run]) -> str:
 
 def network(experiment: Experiment, runs: list[Run], extractor: str) -> str:
     """Name the feature network that scored the runs, as in "DINOv2 ViT-S/14"."""
-    hashes = results.weight_hashes(experiment, runs, extractor)
+    hashes = results.recorded(experiment, runs, extractor, "weights_sha256")
     names = dict.fromkeys(results.network_name(experiment, extractor, one) for one in hashes)
     return listed(names, "or") or EXTRACTORS[extractor].label
+
+
+def short_hashes(experiment: Experiment, extractor: str) -> str:
+    """Return the first digits of the SHA-256 of a feature network's weights."""
+    runs = experiment.runs() + experiment.real_baselines()
+    hashes = results.recorded(experiment, runs, extractor, "weights_sha256")
+    return listed((whole[:8] for whole in hashes), "or")
 
 
 def sample_limits(experiment: Experiment, runs: list[Run]) -> list[tuple[int, str]]:

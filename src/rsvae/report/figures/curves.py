@@ -1,6 +1,7 @@
 """Figures of curves: traces against the epoch, and scores against settings."""
 
 import math
+from collections import defaultdict
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -57,13 +58,45 @@ def by_epoch(experiment: Experiment, runs: list[Run]) -> Figure:
     return figure
 
 
+def losses(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Plot the training loss and each of its terms, with a band for each dataset."""
+    groups, terms = results.by_dataset(runs), {}
+    for dataset, group in groups.items():
+        traces = pd.concat(results.trace(experiment, run) for run in group)
+        terms[dataset] = [*traces.filter(regex="^loss").dropna(axis=1, how="all").columns]
+    labels = [[wording.run_label(experiment, [run]) for run in group] for group in groups.values()]
+    figure, bands = _bands_of_panels([len(names) or 1 for names in terms.values()], labels)
+    for axes, (dataset, group) in zip(bands, groups.items(), strict=True):
+        for panel, column in zip(axes, terms[dataset] or ["loss"], strict=True):
+            _draw_traces(experiment, group, panel, column)
+            panel.set_ylabel(style.plain(column.replace("loss", "Loss", 1).replace("_", ": ", 1)))
+        if not terms[dataset]:
+            style.note(axes[0], "These traces have no losses")
+        axes[0].set_title(style.plain(experiment.dataset_label(dataset)))
+        style.legend_above(axes[0])
+    return figure
+
+
+def _bands_of_panels(counts: list[int], labels: list[list[str]]) -> tuple[Figure, list[list[Axes]]]:
+    """Return a figure and each band's `counts` panels, with room for a legend of its `labels`."""
+    columns = min(max(counts), PANELS_IN_A_ROW)
+    width = min(style.WIDTH, 1 + 3 * columns)
+    heights = [
+        2.0 * math.ceil(count / columns) + style.legend_height(names, width)
+        for count, names in zip(counts, labels, strict=True)
+    ]
+    figure, bands = style.bands(heights, width)
+    return figure, [style.first_panels(*pair, columns) for pair in zip(bands, counts, strict=True)]
+
+
 def _draw_traces(
     experiment: Experiment, runs: list[Run], panel: Axes, column: str, marked: bool = True
 ) -> None:
     """Draw a column of the traces: a line for the mean of each model's seeds, and their range."""
     for model, own in results.by_model(runs).items():
         shown = results.finished(experiment, own) or own
-        seeds = pd.concat([results.trace(experiment, run)[column] for run in shown], axis=1)
+        traces = (results.trace(experiment, run) for run in shown)
+        seeds = pd.concat([trace.reindex(columns=[column]) for trace in traces], axis=1)
         line = style.line_of(experiment, model, markevery=1 + len(seeds) // 8)
         if not marked and len(seeds) > 1:
             line |= {"marker": "", "linestyle": "-", "linewidth": 1}
@@ -92,23 +125,35 @@ def against_settings(experiment: Experiment, runs: list[Run]) -> Figure:
     return _plot_scores(experiment, curves, experiment.config.plot.scores or measured or usual[:1])
 
 
+def against_epochs(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Plot each model's scores at `score_epochs` and at its last epoch, for each dataset."""
+    scores, curves = results.scores_by_epoch(experiment, runs), defaultdict(list)
+    for dataset, group in results.by_dataset(runs).items():
+        for model, own in results.by_model(group).items():
+            epochs = [*experiment.score_epochs(own[0]), experiment.settings(own[0]).epochs]
+            rows = scores[(scores.dataset == dataset) & (scores.model == model)]
+            label, line = wording.run_label(experiment, own), style.line_of(experiment, model)
+            points = [rows[rows.epochs == epoch] for epoch in epochs]
+            curves[dataset, "Epoch"].append(Curve(label, line, epochs, points))
+    metrics = [name for name in METRICS if METRICS[name].better and (scores.metric == name).any()]
+    main = metric_name(experiment.extractors()[0], "fd")  # Shown even if every run diverged.
+    return _plot_scores(experiment, curves, metrics or [main])
+
+
 def _plot_scores(
     experiment: Experiment, curves: dict[tuple[str, str], list[Curve]], metrics: list[str]
 ) -> Figure:
     """Plot a band with a panel for each metric. `curves` is by dataset and setting."""
-    rows, columns = math.ceil(len(metrics) / PANELS_IN_A_ROW), min(len(metrics), PANELS_IN_A_ROW)
-    width = min(style.WIDTH, 1 + 3 * columns)
-    legends = (style.legend_height([one.label for one in some], width) for some in curves.values())
-    figure, bands = style.bands([2.0 * rows + height for height in legends], width)
-    for band, ((dataset, key), some) in zip(bands, curves.items(), strict=True):
-        axes = style.first_panels(band, len(metrics), columns)
+    labels = [[curve.label for curve in some] for some in curves.values()]
+    figure, bands = _bands_of_panels([len(metrics)] * len(curves), labels)
+    for axes, ((dataset, key), some) in zip(bands, curves.items(), strict=True):
         scores = pd.concat(point for curve in some for point in curve.scores)
         for panel, metric in zip(axes, metrics, strict=True):
             _draw(panel, some, metric)
             words = wording.metric_words(scores, metric)
             panel.set(xlabel=style.plain(grids.setting_label(key)), ylabel=style.plain(words))
-        if len(experiment.reported.datasets) > 1:
-            axes[columns // 2].set_title(style.plain(experiment.dataset_label(dataset)))
+        if len(experiment.datasets) > 1:
+            axes[0].set_title(style.plain(experiment.dataset_label(dataset)))
         style.legend_above(axes[0])
     return figure
 

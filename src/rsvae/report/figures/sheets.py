@@ -17,6 +17,7 @@ from rsvae.config.paths import Run
 from rsvae.data import export
 from rsvae.report import results, wording
 from rsvae.report.figures import style
+from rsvae.util import files
 from rsvae.util.pixels import Pixels
 
 LABEL_WIDTH, LINE_HEIGHT = 1.1, 0.14  # Inches
@@ -33,7 +34,7 @@ NORMAL_RADIUS = math.sqrt(-2 * math.log(0.05))
 
 def samples(experiment: Experiment, runs: list[Run]) -> Figure:
     """Show each run's samples, and test images each followed by its reconstruction."""
-    figure, axes = style.panels(len(runs), 2, 2.2 * len(runs))
+    figure, axes = style.panels(len(runs), 2, len(runs) * (0.25 + 1.95 * _aspect(experiment, runs)))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         sheets = results.sheets(experiment, run)
         _show(left, sheets.get("samples", NO_IMAGES)[:60], 10)
@@ -57,7 +58,7 @@ def interpolations(experiment: Experiment, runs: list[Run]) -> Figure:
 
 def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
     """Show each run's first and most copy-like samples above their nearest training images."""
-    side = (style.WIDTH - LABEL_WIDTH) / 20
+    side = _aspect(experiment, runs) * (style.WIDTH - LABEL_WIDTH) / 20
     figure, axes = style.panels(len(runs), 2, 0.25 + len(runs) * (2 * side + 0.1))
     for run, left, right in zip(runs, axes[::2], axes[1::2], strict=True):
         found = results.nearest(experiment, run)
@@ -73,17 +74,17 @@ def nearest(experiment: Experiment, runs: list[Run]) -> Figure:
 
 def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
     """Show strips of ten images, with a row for each model and a column for each dataset."""
-    images = {run[:2]: results.sheets(experiment, run).get(sheet, NO_IMAGES) for run in runs}
     datasets = [*results.by_dataset(runs)]
     models = [name for name in experiment.config.models if any(r.model == name for r in runs)]
     if len(runs) < len(models) * len(datasets):  # Such a table would have holes.
-        return _listed_strips(experiment, runs, images)
+        return _listed_strips(experiment, runs, sheet)
     columns = [(name, strip) for name in datasets for strip in range(1 + (len(datasets) == 1))]
-    side = (style.WIDTH - LABEL_WIDTH) / (10 * len(columns))
+    side = _aspect(experiment, runs) * (style.WIDTH - LABEL_WIDTH) / (10 * len(columns))
     height = 0.25 + len(models) * (max(side, _label_height(experiment, runs)) + 0.08)
     figure, axes = style.panels(len(models), len(columns), height)
     for panel, (model, (dataset, strip)) in zip(axes, product(models, columns), strict=True):
-        _show(panel, images[dataset, model][10 * strip : 10 * strip + 10], 10)
+        arrays = results.sheets(experiment, experiment.first_runs(dataset, model)[0])
+        _show(panel, arrays.get(sheet, NO_IMAGES)[10 * strip : 10 * strip + 10], 10)
         if model == models[0] and strip == 0:
             panel.set_title(style.plain(experiment.dataset_label(dataset)), loc="left")
         if (dataset, strip) == columns[0]:
@@ -91,9 +92,7 @@ def _strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
     return figure
 
 
-def _listed_strips(
-    experiment: Experiment, runs: list[Run], images: dict[tuple[str, str], Pixels]
-) -> Figure:
+def _listed_strips(experiment: Experiment, runs: list[Run], sheet: str) -> Figure:
     """List the strips in two columns, under a heading for each dataset and number of epochs."""
 
     def heading_of(run: Run) -> str:
@@ -105,7 +104,8 @@ def _listed_strips(
     for heading, group in results.grouped(runs, heading_of).items():
         min(columns, key=len).extend([heading, *group])
 
-    rows, side = max(map(len, columns)), (style.WIDTH / 2 - LABEL_WIDTH) / 10
+    rows = max(map(len, columns))
+    side = _aspect(experiment, runs) * (style.WIDTH / 2 - LABEL_WIDTH) / 10
     figure, axes = style.panels(rows, 2, rows * (max(side, _label_height(experiment, runs)) + 0.1))
     lines = chain.from_iterable(zip_longest(*columns, fillvalue=""))
     for panel, line in zip(axes, lines, strict=True):
@@ -113,9 +113,15 @@ def _listed_strips(
             panel.text(0.5, 0, style.plain(line), ha="center", va="bottom")
             _hide_frame(panel)
         else:
-            _show(panel, images[line[:2]][:10], 10)
+            _show(panel, results.sheets(experiment, line).get(sheet, NO_IMAGES)[:10], 10)
             _label(panel, experiment.model_label(line.model))
     return figure
+
+
+def _aspect(experiment: Experiment, runs: list[Run]) -> float:
+    """Return the tallest images' height / width, up to 2 so that the figure fits a page."""
+    summaries = (files.read_json(experiment.paths.summary(run.dataset)) for run in runs)
+    return float(min(2, max(one["shape"][1] / one["shape"][2] for one in summaries)))
 
 
 def _names(experiment: Experiment, run: Run) -> str:
@@ -134,8 +140,7 @@ def _label_height(experiment: Experiment, runs: list[Run]) -> float:
 def _show(axes: Axes, images: Pixels, columns: int) -> None:
     if len(images):
         # Without interpolation, the PDF holds the exact pixels.
-        picture = np.asarray(export.sheet(images, columns).convert("RGB"))
-        axes.imshow(picture, interpolation="none")
+        axes.imshow(style.sheet(images, columns), interpolation="none")
     else:
         style.note(axes, "diverged")
     _hide_frame(axes)
@@ -172,6 +177,19 @@ def _scatter(panel: Axes, arrays: results.Arrays, palette: Colormap) -> None:
     panel.set(aspect="equal", adjustable="datalim")
 
 
+def class_samples(experiment: Experiment, runs: list[Run]) -> Figure:
+    """Show each conditional run's samples, with a row for each of the first classes."""
+    classes = {run: results.classes(experiment, run.dataset)[:MAX_NAMED_CLASSES] for run in runs}
+    aspects = {run: _aspect(experiment, [run]) * len(classes[run]) / 8 for run in runs}
+    figure, panels = _panel_for_each(experiment, aspects, squares=2)
+    for run, panel in panels.items():
+        rows = results.sheets(experiment, run)["class_samples"][:MAX_NAMED_CLASSES]
+        _show(panel, np.concatenate(rows), rows.shape[1])
+        centres = (np.arange(len(rows)) + 0.5) * panel.get_ylim()[0] / len(rows)
+        panel.set_yticks(centres, map(style.plain, classes[run][: len(rows)]))
+    return figure
+
+
 def traversals(experiment: Experiment, runs: list[Run]) -> Figure:
     """Show one test image for each run, decoded as each latent dimension varies."""
     found = ((run, results.latents(experiment, run)) for run in runs)
@@ -192,24 +210,24 @@ def _traversal_picture(images: Pixels) -> Image.Image:
     cells = np.full((blocks * rows, steps + 1, *shape), 255, np.uint8)
     cells[: len(images), :steps] = images
     lines = np.concatenate(np.split(cells, blocks), axis=1)[:, :-1]
-    return export.sheet(lines.reshape(-1, *shape), lines.shape[1]).convert("RGB")
+    return style.sheet(lines.reshape(-1, *shape), lines.shape[1])
 
 
 def _panel_for_each(
-    experiment: Experiment, aspects: dict[Run, float]
+    experiment: Experiment, aspects: dict[Run, float], squares: int | None = None
 ) -> tuple[Figure, dict[Run, Axes]]:
     """Return a figure with a band for each dataset, and the panel of each run that finished.
 
-    `aspects` gives each run's height / width. Wide panels get fewer columns.
+    `aspects` gives each panel's height / width. A row holds up to `squares` panels, by default 4
+    or 6, and fewer if they are wide.
     """
     groups, columns, heights = results.by_dataset(aspects), [], []
     for group in groups.values():
         count, aspect = min(len(group), MAX_MODELS), min(aspects[run] for run in group)
-        squares = 4 if count <= 12 else 6
-        most = int(np.clip(squares * aspect, 1, squares))
+        most = max(1, int((squares or (4 if count <= 12 else 6)) * min(aspect, 1)))
         rows = math.ceil(count / most)
         columns.append(math.ceil(count / rows))
-        heights.append(0.5 + rows * (aspect * style.WIDTH / most + 0.35))
+        heights.append(0.5 + rows * (min(aspect, 3) * style.WIDTH / most + 0.35))
     figure, bands = style.bands(heights)
     panels = {}
     for band, (dataset, group), count in zip(bands, groups.items(), columns, strict=True):

@@ -10,9 +10,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from PIL import Image
 
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
+from rsvae.data import export
+from rsvae.util.pixels import Pixels
 
 WIDTH = 6.5  # Inches: the paper's text width.
 LETTERS_IN_A_LINE = 125
@@ -95,6 +98,13 @@ def _shipped_models() -> dict[str, schema.ModelEntry]:
     return schema.load().model_settings
 
 
+def sheet(images: Pixels, columns: int, longest_side: int = 1600) -> Image.Image:
+    """Tile images into one RGB picture, which is shrunk if it has more pixels than print shows."""
+    picture = export.sheet(images, columns).convert("RGB")
+    picture.thumbnail((longest_side, longest_side))
+    return picture
+
+
 def plain(label: str) -> str:
     """Escape dollar signs, between which matplotlib would read a user's label as maths."""
     return label.replace("$", r"\$")
@@ -118,8 +128,8 @@ def note(axes: Axes, text: str) -> None:
 
 def log_scale(axes: Axes, which: str = "y") -> None:
     """Make an axis logarithmic, with plain ticks even within one decade. Call it after plotting."""
-    if not np.isfinite(axes.dataLim.get_points()).all():
-        return  # Every run diverged.
+    if not 0 < getattr(axes.dataLim, f"{which}0") < math.inf:
+        return  # There is no data, or a loss is not positive.
     axes.set(**{f"{which}scale": "log"})
     axis = axes.yaxis if which == "y" else axes.xaxis
     low, high = axis.get_view_interval()

@@ -79,6 +79,10 @@ def _all_traced(experiment: Experiment) -> list[Run]:
     return [run for dataset in experiment.datasets for run in _traced(experiment, dataset)]
 
 
+def _traced_with_losses(experiment: Experiment) -> list[Run]:
+    return [run for run in _all_traced(experiment) if run in entries.with_losses(experiment)]
+
+
 def _main_and_sharp(experiment: Experiment) -> list[Run]:
     main = {run for dataset in experiment.datasets for run in _main_run(experiment, dataset)}
     runs = entries.with_nearest(experiment)
@@ -193,9 +197,10 @@ ENTRIES = {
         ("study:distance_costs",),
     ),
 }
-# The reproduction has too many models for these two general figures, so it shows fewer runs.
+# The reproduction has too many models for these general figures, so it shows fewer runs.
 NARROWED = {
     "traces.pdf": replace(entries.ENTRIES["traces.pdf"], runs=_all_traced),
+    "losses.pdf": replace(entries.ENTRIES["losses.pdf"], runs=_traced_with_losses),
     "nearest.pdf": replace(entries.ENTRIES["nearest.pdf"], runs=_main_and_sharp),
 }
 

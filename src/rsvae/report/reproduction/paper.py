@@ -85,7 +85,7 @@ def rivals_table(experiment: Experiment, runs: list[Run]) -> str:
         models = [*results.by_model(on_dataset)]
         cells = tables.score_cells(experiment, dataset, models, metrics, scores)
         blocks.append((experiment.dataset_label(dataset), cells))
-    return tables.table_of_blocks({"model": "Model"} | headings, blocks)
+    return tables.table_of_blocks(headings, blocks)
 
 
 def claims_table(experiment: Experiment) -> str:
