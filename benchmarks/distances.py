@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 
 from benchmarks.peers import DEVICE
 from benchmarks.timing import Work, report_ratio, time_in_turns
-from rsvae.distances import RadonSobolevLoss, radon_sobolev, sigreg, sliced_wasserstein
+from rsvae.distances import Energy, RadonSobolevLoss, radon_sobolev, sigreg, sliced_wasserstein
 
 Distance = Callable[[Tensor], Tensor]
 
@@ -17,7 +18,7 @@ def geomloss_energy(x: Tensor) -> Tensor:
     from geomloss import SamplesLoss
 
     loss: Tensor = SamplesLoss("energy", backend="tensorized")(x, torch.randn_like(x))
-    return loss
+    return loss.mean() if loss.ndim else loss
 
 
 def pot_sliced(x: Tensor) -> Tensor:
@@ -61,6 +62,17 @@ def seconds(shape: tuple[int, ...], *distances: Distance, repeats: int) -> list[
 
 def label(work: str, shape: tuple[int, ...]) -> str:
     return f"{work}, {'×'.join(map(str, shape))}"
+
+
+def run_on_gpu() -> None:
+    """Times the plain path and the Triton kernel against both peers."""
+    ours = {"Exact RS": RadonSobolevLoss(), "Exact RS, fused": RadonSobolevLoss(Energy(fused=True))}
+    peers = {"geomloss energy": geomloss_energy, "lightly's SIGReg": lightly_sigreg}
+    for shape in (469, 8), (391, 64), (4, 256, 128), (4, 512, 512), (4096, 64), (16384, 64):
+        both: dict[str, Distance] = {**ours, **peers}
+        times = dict(zip(both, seconds(shape, *both.values(), repeats=20), strict=True))
+        for work, peer in product(ours, peers):
+            report_ratio(label(work, shape), times[work], peer, times[peer])
 
 
 def run() -> None:
