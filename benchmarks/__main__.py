@@ -13,10 +13,13 @@ from benchmarks import (
     distances,
     features,
     gpu,
+    memory_map,
     models,
     neighbours,
     peers,
+    resnet,
     scores,
+    stats,
     threads,
     training,
     workflow,
@@ -25,8 +28,8 @@ from benchmarks.checkouts import AGAINST
 from benchmarks.timing import report
 
 MODULES = (
-    *(distances, training, models, ageing, features, scores, neighbours),
-    *(commands, threads, workflow, gpu),
+    *(distances, stats, training, resnet, memory_map, models, ageing),
+    *(features, scores, neighbours, commands, threads, workflow, gpu),
 )
 GROUPS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}
 

@@ -8,10 +8,9 @@ import torch
 from benchmarks import distances, features, peers
 from benchmarks.timing import Work, report, report_ratio, time_in_turns
 from benchmarks.training import CIFAR_BATCHES, our_epoch
-from rsvae.distances import radon_sobolev
 
 SetUp = Callable[[], Work]
-IMAGES, POINTS = 1024, (16384, 64)
+IMAGES = 1024
 graphed = partial(our_epoch, cuda_graphs=True)
 inception = partial(features.our_features, count=IMAGES)
 
@@ -39,14 +38,6 @@ COMPARISONS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
             "The same in bfloat16": partial(inception, "bfloat16"),
         },
     ),
-    "geomloss energy": (
-        partial(distances.with_gradient, distances.geomloss_energy, POINTS),
-        {
-            distances.label("Exact RS to N(0, I)", POINTS): partial(
-                distances.with_gradient, radon_sobolev, POINTS
-            )
-        },
-    ),
 }
 
 
@@ -70,3 +61,4 @@ def run() -> None:
     for peer, (_, ours) in COMPARISONS.items():
         for work in ours:
             report_ratio(work, seconds[work], peer, seconds[peer])
+    distances.run_on_gpu()

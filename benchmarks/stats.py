@@ -1,4 +1,4 @@
-"""Times the two-sample test with 999 permutations, against dcor and hyppo."""
+"""Times the two-sample test with 999 permutations, against dcor and hyppo. dcor needs 8 GB."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from rsvae.stats import normality_test, two_sample_test
 
 PERMUTATIONS, DIM = 999, 8
 # At 10,000 points the peers would take many minutes, so they are timed on these few permutations.
-FEW, MORE = 1, 4
+FEW, MORE = 2, 12
 
 
 def samples(count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -50,7 +50,9 @@ def run() -> None:
     small, large = (seconds(partial(ours, count)) for count in (1000, 10_000))
     work = f"{PERMUTATIONS} permutations of"
     for name, peer in ("dcor", dcor_test), ("hyppo", hyppo_test):
-        report_ratio(f"{work} 1,000 points", small, name, seconds(partial(peer, 1000, PERMUTATIONS)))
+        report_ratio(
+            f"{work} 1,000 points", small, name, seconds(partial(peer, 1000, PERMUTATIONS))
+        )
         few, more = (seconds(partial(peer, 10_000, number)) for number in (FEW, MORE))
         estimate = few + (more - few) * (PERMUTATIONS - FEW) / (MORE - FEW)
         report_ratio(f"{work} 10,000 points", large, f"{name}, extrapolated", estimate)

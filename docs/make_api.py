@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import rsvae
-from rsvae import data, distances, metrics
+from rsvae import data, distances, metrics, stats
 from rsvae.models.model import Model
 from rsvae.objectives.objective import Objective
 from rsvae.objectives.transport import Transport
@@ -16,7 +16,7 @@ from rsvae.report.api import Results
 
 PAGE = Path(__file__).with_name("api.md")
 # rsvae creates these objects, so the page shows their methods and not their constructors.
-CLASSES = (Model, Results, Objective, Transport)
+CLASSES = (Model, stats.Result, Results, Objective, Transport)
 
 
 def exports(package: ModuleType) -> dict[str, Any]:
@@ -39,8 +39,10 @@ def with_methods(cls: type) -> dict[str, Any]:
 
 SECTIONS = {
     "Distances": (distances.__doc__, exports(distances)),
+    "Statistical tests": (stats.__doc__, exports(stats)),
     "Metrics": (metrics.__doc__, exports(metrics)),
     "Data": (data.__doc__, exports(data)),
+    "Training": (None, {"rsvae.train": rsvae.train}),
     "Trained models": (None, {"rsvae.load_run": rsvae.load_run} | with_methods(Model)),
     "Results": (None, {"rsvae.load_results": rsvae.load_results} | with_methods(Results)),
     "Objectives": (None, with_methods(Objective) | with_methods(Transport)),

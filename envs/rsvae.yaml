@@ -60,6 +60,7 @@ dependencies:
       - pooch==1.9.0
       - psutil==7.2.2
       - pulp==3.3.2
+      - pyarrow==27.0.0
       - pydantic==2.14.4
       - pydantic-core==2.50.5
       - pygments==2.21.1

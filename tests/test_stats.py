@@ -1,5 +1,6 @@
 """The statistical tests against R's `energy`, dcor and SciPy, and their level by simulation."""
 
+import re
 import subprocess
 import sys
 from functools import partial
@@ -10,6 +11,7 @@ import pytest
 import scipy.stats
 import torch
 from sklearn.datasets import load_iris
+from support import REPOSITORY
 
 from rsvae import stats
 from rsvae.distances import Energy, Sobolev, radon_sobolev
@@ -165,3 +167,10 @@ print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
 """
     megabytes = subprocess.check_output([sys.executable, "-c", program])
     assert int(megabytes) < (200 if sys.platform == "linux" else 200 * 1024)
+
+
+def test_the_example_in_the_docs_gives_the_values_in_its_comments():
+    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/stats.md").read_text(), re.S)
+    names = {}
+    exec(re.sub(r"^(.*)  # (.*)$", r"assert round(\1, 6) == \2", code, flags=re.M), names)
+    assert len(names["setosa"]) == 50

@@ -123,7 +123,7 @@ def two_sample_test(
         )
     points, generator = torch.cat([first, second]), np.random.default_rng(rng)
     in_x = np.arange(len(points)) < len(first)
-    statistics = []
+    statistics: list[Tensor] = []
     for size in _chunk_sizes(1 + n_resamples, PERMUTATIONS_AT_ONCE):
         splits = generator.permuted(np.tile(in_x, (size, 1)), axis=1)
         if not statistics:
@@ -184,10 +184,10 @@ def _as_sample(name: str, values: ArrayLike | Tensor, min_rows: int = 1) -> Tens
     if isinstance(values, Tensor):
         values = values.detach().cpu().to(torch.promote_types(values.dtype, torch.float64)).numpy()
     try:
-        array = np.ma.asarray(np.asanyarray(values))
+        array = np.asanyarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its dtype is {array.dtype}")
-        points = torch.from_numpy(array.astype(np.float64, order="C").filled(np.nan))
+        points = torch.from_numpy(np.ma.filled(array.astype(np.float64, order="C"), np.nan))
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold only real numbers, with none missing: {error}") from None
     if points.ndim not in (1, 2) or len(points) < min_rows or points.numel() == 0:

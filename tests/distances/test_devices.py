@@ -126,4 +126,16 @@ def test_mps_has_the_documented_accuracy(monkeypatch, name, shape):
         value, gradient = with_gradient(TO_NORMAL[name], x)
     beta = 1.5 if name == "beta_1.5" else 1
     assert abs(value - exact_value) <= max(1e-5, 1e-6 * (2 * shape[1]) ** (beta / 2))
-    assert (gradient - exact_gradient).norm() <= 1e-3 * exact_gradient.norm()
+    assert (gradient - exact_gradient).norm() <= 1e-5 * exact_gradient.norm()
+
+
+@pytest.mark.parametrize("name", TO_NORMAL)
+@pytest.mark.parametrize("layout", ["far", "clusters", "near_duplicates"])
+def test_mps_has_the_documented_accuracy_on_awkward_points(monkeypatch, name, layout):
+    x = AWKWARD[layout]()[::4]
+    exact_value, exact_gradient = with_gradient(TO_NORMAL[name], x.double())
+    pretend(monkeypatch, "mps")
+    value, gradient = with_gradient(TO_NORMAL[name], x)
+    value_error, gradient_error = (1e-5, 1e-3) if name in ("sigreg", "sw") else (1e-6, 1e-5)
+    assert abs(value - exact_value) <= value_error * max(1, exact_value)
+    assert (gradient - exact_gradient).norm() <= gradient_error * exact_gradient.norm()

@@ -105,8 +105,8 @@ def _unweighted_with_gradient(x: Tensor, *arguments: Any) -> operators.Results:
     if not differentiable and (shortcut := gpu.choose(x, *pair)):
         return shortcut(x, normal, pair, x.shape[-2] - unbiased, needs_grad)
     arguments = *options, [needs_grad, False], differentiable
-    value, x_grad, *_ = _to_normal_with_gradients(x, uniform_weights(x), *arguments)
-    return value.to(x.dtype), x_grad
+    value, *grads = _to_normal_with_gradients(x, uniform_weights(x), *arguments)
+    return value.to(x.dtype), grads[0]
 
 
 _OPTIONS = (
