@@ -17,7 +17,8 @@ from rsvae.models.model import as_tensor
 from rsvae.training.loop import Training
 from rsvae.util import pixels, runtime
 
-LIMIT, SHAPE, STEPS = 700 * 10**6, (3, 32, 32), 20
+# Of the limit, importing torch takes half, and a step's activations most of the rest.
+LIMIT, SHAPE, STEPS = 1500 * 10**6, (3, 32, 32), 15
 COUNT = 1024 * -(-4 * LIMIT // (1024 * 3 * 32 * 32))
 
 
@@ -43,7 +44,7 @@ def steps_of(file: Path, mapped: bool) -> Work:
             training.train_epoch(after_step)
         return times[-1] - times[0]
 
-    loaded = torch.empty(0) if mapped else as_tensor(np.load(file))
+    loaded = torch.empty(0) if mapped else torch.tensor(np.load(file, mmap_mode="r")[:50_000])
     return work
 
 
@@ -58,4 +59,4 @@ def run() -> None:
     name = f"{STEPS} CIFAR-10 steps from {4 * LIMIT / 1e9:.1f} GB on disk, in {LIMIT / 1e9:.1f} GB"
     for clock, ours, theirs in (("CPU", cpu, cpu_in_memory), ("wall", wall, wall_in_memory)):
         share = f"{theirs / ours:.0%}"
-        report(f"{name}: {clock} time", duration(ours), "in memory", duration(theirs), share)
+        report(f"{name}: {clock} time", duration(ours), "50,000 in memory", duration(theirs), share)

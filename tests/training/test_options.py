@@ -164,6 +164,8 @@ def test_tensorboard_shows_each_epoch_once_after_a_resume(tmp_path, monkeypatch)
     interrupt(monkeypatch, tmp_path, {"epochs": 3}, after_steps=7)
     for path in checkpoints.saved(tmp_path, "*"):  # The log is now ahead of the checkpoints.
         path.unlink()
+    (first,) = tmp_path.glob("tensorboard/*/*")  # TensorBoard orders logs by their whole seconds.
+    first.rename(first.with_name("events.out.tfevents.0"))
     logged = fit(tmp_path, {"epochs": 3})
     (folder,) = (tmp_path / "tensorboard").iterdir()
     log, trace = events.EventAccumulator(str(folder)).Reload(), pd.read_csv(tmp_path / "trace.csv")

@@ -1,10 +1,15 @@
 """Brings batches of images to the device, from its own memory or from a memory map of any size."""
 
+import ctypes
+import mmap
+import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rsvae.util.pixels import Pixels
@@ -33,5 +38,19 @@ def read(images: Tensor, batches: Sequence[Tensor], device: torch.device) -> Ite
         pending: deque[Future[Pixels]] = deque()
         for number in range(len(on_host)):
             for indices in on_host[number + len(pending) : number + PREFETCHED + 1]:
-                pending.append(threads.submit(pixels.__getitem__, indices))
+                pending.append(threads.submit(_gather, pixels, indices))
             yield torch.from_numpy(pending.popleft().result()).to(device, non_blocking=True)
+
+
+def _gather(pixels: Pixels, indices: NDArray[np.int64]) -> Pixels:
+    """Returns `pixels[indices]`, after asking Linux to read just those images, all at once.
+
+    Otherwise each page fault would wait for the disk, and read up to megabytes around the image.
+    """
+    if sys.platform == "linux":
+        madvise = ctypes.CDLL(None).madvise
+        madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+        for address in (pixels.ctypes.data + pixels.strides[0] * indices).tolist():
+            offset = address % mmap.PAGESIZE
+            madvise(address - offset, offset + pixels.strides[0], mmap.MADV_WILLNEED)
+    return pixels[indices]
