@@ -36,7 +36,7 @@ epochs: 500
 samples: 10000
 features: [inception]  # or classifier, dinov2; table 1 shows the first
 samplers: [prior]  # also gmm, reconstruction; their metrics get a prefix, as in gmm_fid
-feature_precision: float32
+feature_precision: tf32  # float32 on a CPU
 fid_weights: null  # a local copy of the 2015 Inception weights, instead of the download
 dinov2: facebook/dinov2-small  # a name on Hugging Face, or a folder
 

@@ -170,8 +170,7 @@ def author_download(source: str) -> "Download":
 
 class SamplerEntry(NamedTuple):
     code: str
-    """A function of the training latents, their labels or None, batch sizes and a generator. It
-    yields pairs of latents and labels."""
+    """A function of the training `Latents`, batch sizes and a generator. It yields `Latents`."""
     label: str
     reuses_latents: bool = False
     """Whether it reuses each training image's latent, and so gives at most one sample for each."""

@@ -45,6 +45,7 @@ from rsvae.config.registry import (
 from rsvae.config.settings import Augmentation, Optimizer, Penalty, Recipe, Settings
 from rsvae.util import loading
 from rsvae.util.errors import InputError, one_line
+from rsvae.util.sizes import MAX_SIDE
 from rsvae.util.snapshots import PACKAGE
 
 # The folder that `rsvae init` copies.
@@ -54,7 +55,7 @@ SHIPPED = TEMPLATE / "config.yaml"
 REAL_IMAGES = "real_images"
 RESERVED_NAME = f"experiment: {REFERENCE} is reserved for the published results: use another name"
 
-Side = Annotated[int, Field(ge=16, le=512)]
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 Features = Annotated[str, one_of(EXTRACTORS), Field(json_schema_extra={"enum": [*EXTRACTORS]})]
 Sampler = Annotated[
     str, one_of([PRIOR, *SAMPLERS]), Field(json_schema_extra={"enum": [PRIOR, *SAMPLERS]})
@@ -136,7 +137,8 @@ class Config(Strict):
     samplers: OneOrMore[Sampler] = Field(default_factory=lambda: [PRIOR])
     """How latents are drawn. `prior`, which is N(0, I), is always scored."""
     features: OneOrMore[Features]
-    feature_precision: Precision = "float32"
+    feature_precision: Precision = "tf32"
+    """`tf32` is float32 on a CPU, and on GPUs before Ampere."""
     fid_weights: Path | None = None
     dinov2: str = "facebook/dinov2-small"
     data_dirs: Annotated[list[Path], AS_LIST] = Field(default_factory=list)
@@ -205,16 +207,20 @@ class Config(Strict):
             raise ValueError("weights: set it in a model's entry")
         for model in self.models:
             for dataset in self.datasets:
-                settings, data = self.settings(dataset, model), self.dataset_settings[dataset]
-                if self.seeds_of(dataset, model):
-                    try:
-                        settings.check_holdout(data.holdout)
-                        if size := data.size:
-                            sides = (size, size) if isinstance(size, int) else size
-                            settings.network_code((3, *sides))
-                    except InputError as error:
-                        raise ValueError(f"{model} on {dataset}: {error}") from None
+                self._check_run(dataset, model)
         return self
+
+    def _check_run(self, dataset: str, model: str) -> None:
+        """Check the model's settings and, if it runs on the dataset, that they suit its images."""
+        settings, data = self.settings(dataset, model), self.dataset_settings[dataset]
+        if not self.seeds_of(dataset, model):
+            return
+        try:
+            settings.check_holdout(data.holdout)
+            if size := data.size:
+                settings.network_code((3, size, size) if isinstance(size, int) else (3, *size))
+        except InputError as error:
+            raise ValueError(f"{model} on {dataset}: {error}") from None
 
     @model_validator(mode="after")
     def _check_plot(self) -> Self:
@@ -316,11 +322,9 @@ class Config(Strict):
 
     def score_epochs_of(self, dataset: str, model: str) -> list[int]:
         """Return the epochs before the last at which the model's runs are also scored, in order."""
-        given = [
-            e.score_epochs for e in self._entries(dataset, model) if e.score_epochs is not None
-        ]
-        last = self.settings(dataset, model).epochs
-        return sorted({epoch for epoch in given[-1] if epoch < last}) if given else []
+        lists = (entry.score_epochs for entry in reversed(self._entries(dataset, model)))
+        epochs: list[int] = next((given for given in lists if given is not None), [])
+        return sorted({epoch for epoch in epochs if epoch < self.settings(dataset, model).epochs})
 
     def samples_of(self, dataset: str, *through: str) -> int:
         """Return the number of samples, limited by `fewer_samples` for each name in `through`."""

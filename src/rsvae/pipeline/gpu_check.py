@@ -13,6 +13,7 @@ from rsvae.config import records, schema
 from rsvae.config.experiment import Experiment
 from rsvae.config.settings import Settings
 from rsvae.data import open_images
+from rsvae.evaluation.extraction import tf32_marker
 from rsvae.pipeline import device_comparison
 from rsvae.training import graph_checks
 from rsvae.util import devices, files
@@ -107,13 +108,10 @@ def _failing_models(experiment: Experiment, worker: Worker) -> Iterator[str]:
             print(f"{name}: {problem}")
             yield name
             continue
-        marker = graph_checks.marker_file(kind, worker.gpu.name)
-        if problem := _graph_problem(worker, settings, shape):
-            marker.unlink(missing_ok=True)
-            print(f"{name}: passed, without CUDA graphs: {problem}")
-        else:
-            files.write(marker, "")
-            print(f"{name}: passed, with CUDA graphs")
+        problem = _graph_problem(worker, settings, shape)
+        _mark(graph_checks.marker_file(kind, worker.gpu.name), not problem)
+        graphs = f"without CUDA graphs: {problem}" if problem else "with CUDA graphs"
+        print(f"{name}: passed, {graphs}")
 
 
 def _gpu_problem(worker: Worker, settings: Settings, shape: Shape, cpu: list[float]) -> str | None:
@@ -156,13 +154,23 @@ def _failing_features(experiment: Experiment, worker: Worker) -> Iterator[str]:
                 continue
             error = worker.run(_feature_error, name, weights, precision)
         print(f"{name} features: relative error {error:.0e}")
-        if not error <= TOLERANCE[precision]:
+        passed = error <= TOLERANCE[precision]
+        if precision == "tf32":  # `rsvae score` defaults to TF32 only where it has passed.
+            _mark(tf32_marker(name, worker.gpu.name), passed)
+        if not passed:
             yield f"{name} features"
 
 
+def _mark(marker: Path, passed: bool) -> None:
+    if passed:
+        files.write(marker, "")
+    else:
+        marker.unlink(missing_ok=True)
+
+
 def _feature_error(extractor: str, weights: Path, precision: str) -> float:
-    exact = "bfloat16" if precision == "bfloat16" else "float32"
-    cpu = device_comparison.features(extractor, weights, "cpu", exact)
+    on_cpu = "bfloat16" if precision == "bfloat16" else "float32"
+    cpu = device_comparison.features(extractor, weights, "cpu", on_cpu)
     gpu = device_comparison.features(extractor, weights, "cuda", precision)
     return float((gpu - cpu).norm() / cpu.norm())
 

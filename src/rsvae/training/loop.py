@@ -64,14 +64,10 @@ class Training(nn.Module):
         self.images = batches.place(images, device)
         self.test_images = batches.place(test_images[:MAX_TEST_IMAGES], device)
         labels = torch.full((len(images),), -1) if labels is None else labels
+        test_labels = torch.full((len(test_images),), -1) if test_labels is None else test_labels
         self.labels = labels.to(device) if settings.uses_labels else None
-        self.test_labels = shares = None
-        if settings.conditional:
-            test_labels = (
-                torch.full((len(test_images),), -1) if test_labels is None else test_labels
-            )
-            shares = class_shares(labels, test_labels)
-            self.test_labels = test_labels[:MAX_TEST_IMAGES]
+        self.test_labels = test_labels[:MAX_TEST_IMAGES] if settings.conditional else None
+        shares = class_shares(labels, test_labels) if settings.conditional else None
 
         # `epoch` counts the complete epochs, and `steps` the steps that the next one has taken.
         self.epoch, self.steps, self.seconds = 0, 0, 0.0
@@ -90,9 +86,7 @@ class Training(nn.Module):
         self.best = copy.deepcopy(model) if settings.select else None
         self.register_buffer("averaged_steps", torch.zeros((), device=device))
         if settings.compile:
-            # Static shapes, so that a batch's kernels do not depend on which batches came before.
-            for network in (model.decoder, *([model.encoder.trunk] if model.encoder else [])):
-                network.forward = torch.compile(network.forward, dynamic=False)  # type: ignore[method-assign]
+            _compile(model)
 
         # A penalty of the user's may be a module, which is used but not trained.
         named = self.objective.named_parameters()
@@ -312,6 +306,15 @@ def _new_objective(model: Model, settings: Settings) -> Objective:
     if settings.critic_steps > 1 and objective.critic is None:
         raise InputError(f"critic_steps must be 1, as {name} has no critic")
     return objective
+
+
+def _compile(model: Model) -> None:
+    """Compiles the trunk and the decoder in place, so their weights keep their names."""
+    # Earlier runs in this process would count towards torch's limit on recompilations.
+    torch.compiler.reset()
+    for network in (model.decoder, *([model.encoder.trunk] if model.encoder else [])):
+        # Static shapes, so that a batch's kernels do not depend on which batches came before.
+        network.forward = torch.compile(network.forward, dynamic=False)
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

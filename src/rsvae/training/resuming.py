@@ -25,7 +25,7 @@ from rsvae.util.progress import progress
 
 
 class Checkpoint(NamedTuple):
-    """The state in an epoch or at its end. The latter stays in memory until it is saved."""
+    """A copy of the training's state, which stays in memory until it is saved."""
 
     epoch: int
     tensors: dict[str, Tensor]
@@ -51,9 +51,8 @@ def train_with_checkpoints(
     def take() -> Checkpoint:
         epoch = training.epoch + 1 if training.steps else training.epoch
         state = training.progress() | {"final": training.epoch == last_epoch, "provenance": origin}
-        return Checkpoint(
-            epoch, {name: t.clone() for name, t in training.snapshot().items()}, state
-        )
+        tensors = {name: tensor.clone() for name, tensor in training.snapshot().items()}
+        return Checkpoint(epoch, tensors, state)
 
     def write(checkpoint: Checkpoint) -> None:
         nonlocal superseded, unwritten, written_at
@@ -68,14 +67,11 @@ def train_with_checkpoints(
         if time.monotonic() - max(written_at, epoch_began) >= interval:
             training.require_finite()
             write(take())
-            print(
-                f"{run}: saved epoch {training.epoch + 1}, step {training.steps}", file=sys.stderr
-            )
+            print(f"{run}: saved {_position(training)}", file=sys.stderr)
 
     if usable := checkpoints.saved(run, key, last_epoch):
         state = _restore(training, usable[-1])
-        steps = f" and {training.steps} steps" if training.steps else ""
-        print(f"{run}: resuming after epoch {training.epoch}{steps}", file=sys.stderr)
+        print(f"{run}: resuming after {_position(training)}", file=sys.stderr)
         # The last checkpoint of a shorter run is kept, so that run can be restored at once.
         superseded = None if state.get("final", True) else usable[-1]
         if training.epoch == last_epoch:
@@ -85,15 +81,12 @@ def train_with_checkpoints(
             training.trace_last_epoch()
             return origin
 
-    # A longer run with the same key has logged these epochs already.
-    is_logged = checkpoints.saved(run, key) != usable
-
+    # If there is a later checkpoint, a longer run has logged these epochs already.
+    logs = run / "tensorboard" / key if checkpoints.saved(run, key) == usable else None
     with (
         _signals_as_exceptions(),
         progress(f"{run}: epoch", last_epoch, training.epoch) as report,
-        tensorboard_log(
-            training, None if is_logged else run / "tensorboard" / key, last_epoch
-        ) as log_epoch,
+        tensorboard_log(training, logs, last_epoch) as log_epoch,
     ):
         try:
             for epoch in training.epochs(save_inside_long_epoch):
@@ -157,6 +150,12 @@ def _signals_as_exceptions() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _position(training: Training) -> str:
+    if training.steps:
+        return f"step {training.steps} of epoch {training.epoch + 1}"
+    return f"epoch {training.epoch}"
 
 
 def _restore(training: Training, path: Path) -> dict[str, Any]:

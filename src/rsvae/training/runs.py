@@ -72,10 +72,8 @@ def train(
     last_epoch = min(until or settings.epochs, settings.epochs)
     stopped_at = last_epoch if last_epoch < settings.epochs else None
     code = code_hashes.hash_code(*records.training_code(settings, images.shape[1:]))
-    labels, test_labels = (
-        _all_labels(labels, len(images)),
-        _all_labels(test_labels, len(test_images)),
-    )
+    labels = np.full(len(images), -1) if labels is None else labels
+    test_labels = np.full(len(test_images), -1) if test_labels is None else test_labels
     hashes = hashes or {
         "data_sha256": pixels.sha256(images, test_images),
         "labels_sha256": pixels.sha256(labels, test_labels),
@@ -88,8 +86,8 @@ def train(
             as_tensor(images),
             as_tensor(test_images),
             chosen,
-            labels=as_tensor(labels),
-            test_labels=as_tensor(test_labels),
+            labels=as_tensor(labels).long(),
+            test_labels=as_tensor(test_labels).long(),
             cuda_graphs=graphed,
         )
         with _locked(run) as require_lock:
@@ -126,10 +124,6 @@ def train(
             require_lock()
             write_results(training, run, out, record | {"code": code | used_files})
             checkpoints.mark_finished(run)
-
-
-def _all_labels(labels: Labels | None, count: int) -> Labels:
-    return np.full(count, -1, np.int64) if labels is None else np.asarray(labels, np.int64)
 
 
 @contextmanager
