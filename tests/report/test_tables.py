@@ -16,6 +16,7 @@ from support import blobs
 import rsvae
 from rsvae.config import schema
 from rsvae.config.paths import Run
+from rsvae.config.settings import Settings
 from rsvae.report import (
     page,
     results,
@@ -289,3 +290,9 @@ def test_the_facts_give_the_precision_that_the_scores_record(study):
     for path in (experiment.paths.root / "scores").rglob("*.json"):
         path.write_text(path.read_text().replace("tf32", "float32"))  # As a CPU records it.
     assert "2,000 samples in float32;" in settings_tables.facts_table(experiment)
+
+
+def test_a_setting_that_was_removed_is_named_among_the_changes():
+    base = Settings(image_penalty="patches", select="rs")
+    changes = settings_tables.describe_changes(base, Settings(penalty="mmd"))
+    assert changes == ["MMD", "no term on images", "last epoch"]

@@ -206,7 +206,8 @@ def descriptions(experiment: Experiment) -> dict[Run, dict[str, Any]]:
     keys, described = experiment.differing_keys(), {}
     for run in experiment.runs():
         values = without_folders(experiment.setting_values(run, keys))
-        values |= {key: json.dumps(v) for key, v in values.items() if isinstance(v, list)}
+        lists = (key for key, value in values.items() if isinstance(value, list))
+        values |= {key: json.dumps(values[key], ensure_ascii=False) for key in lists}
         described[run] = {"method": experiment.config.point(run.model).method} | values
     return described
 

@@ -76,6 +76,8 @@ NUMBERS = {
     "precision": "{}",
     "select": "best epoch by {}",
 }
+# For a setting that a model's base has, and the model does not.
+REMOVED = {"image_penalty": "no term on images", "select": "last epoch"}
 
 
 def facts_table(experiment: Experiment) -> str:
@@ -213,11 +215,12 @@ def describe_changes(base: Settings, variant: Settings, ignored: tuple[str, ...]
     keys = [key for key in changed if key.partition(".")[0] not in ignored]
     if "image_penalty" in keys:
         keys = [*dict.fromkeys(["image_penalty", "image_weight", *keys])]
+    words = []
     if "penalty" in keys:
-        others = (key for key in keys if not key.startswith(("penalty", "objective")))
-        return [_describe_term(variant), *(_describe(key, new[key]) for key in others)]
-    words = [_describe(key, new[key]) for key in keys]
-    return [*words, "no term on images"] if "image_penalty" in old.keys() - new.keys() else words
+        words.append(_describe_term(variant))
+        keys = [key for key in keys if not key.startswith(("penalty", "objective"))]
+    words += (_describe(key, new[key]) for key in keys)
+    return words + [text for key, text in REMOVED.items() if key in old and key not in new]
 
 
 def _describe_term(settings: Settings) -> str:
