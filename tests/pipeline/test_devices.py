@@ -269,7 +269,7 @@ def checker(tmp_path, monkeypatch, capsys):
             if function is not device_comparison.losses:
                 return function(*arguments)
             settings, _, device = arguments
-            where = worker.gpu.name, settings.objective, graphs
+            where = worker.gpu.name, settings.objective.name, graphs
             return spoil([3.0, 2.0, 1.0], *where) if device == "cuda" else [3.0, 2.0, 1.0]
 
         monkeypatch.setattr(gpu_check.Worker, "run", run_here)

@@ -93,7 +93,7 @@ def refusals(experiment: Experiment, targets: set[str]) -> dict[str, InputFuncti
     def refusal(message: str) -> Callable[[Wildcards], NoReturn]:
         return lambda wildcards: sys.exit(message)
 
-    entries = {Path(file).stem: entry for file, entry in catalogue.ARTIFACTS.items()}
+    entries = {one.target or Path(file).stem: one for file, one in catalogue.ARTIFACTS.items()}
     return {
         name: refusal(f"error: {name} needs {entry.requirement_in(experiment)}")
         for name, entry in entries.items()
