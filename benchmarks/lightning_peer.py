@@ -54,8 +54,14 @@ def fit_one_epoch(module: AutoEncoder, images: Tensor, batch_size: int) -> None:
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore")
     workers = 4 if torch.cuda.is_available() else 0
-    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
-    trainer = lightning.Trainer(max_epochs=1, devices=1, enable_checkpointing=False, **quiet)
+    trainer = lightning.Trainer(
+        max_epochs=1,
+        devices=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
     trainer.fit(module, DataLoader(Augmented(images), batch_size, True, num_workers=workers))
 
 

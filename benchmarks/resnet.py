@@ -77,7 +77,7 @@ def whole_commands(case: Case, name: str) -> None:
         options = [f"--set={one}" for one in (*changes, f"batch_size={case.batch_size}")]
         command = ["rsvae", "train", "--data=split.npz", "--epochs=1", "--out=run", *options]
         ours = measure(command, folder).cpu_seconds
-        arguments = [folder / "train.npy", str(WIDTH), str(case.batch_size)]
+        arguments = [str(folder / "train.npy"), str(WIDTH), str(case.batch_size)]
         peer = measure(["benchmarks.lightning_peer", *arguments], HERE).cpu_seconds
     report_ratio(f"`rsvae train`, {name}", ours, "a Lightning script", peer)
 

@@ -187,9 +187,11 @@ def as_tensor(values: Tensor | NDArray[Any]) -> Tensor:
         return values
     # torch accepts no negative strides, and warns about a read-only array. uint8 images are
     # converted to floats before any network sees them, so nothing writes to them.
-    requirements = "C" if np.asarray(values).dtype == np.uint8 else "CW"
+    array = np.require(values, requirements="C")
+    if array.dtype != np.uint8:
+        array = np.require(array, requirements="W")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(np.require(values, requirements=requirements))
+        return torch.from_numpy(array)
 
 
 def _glorot_init(network: nn.Module) -> None:
