@@ -31,5 +31,5 @@ def test_the_decoder_for_cifar_starts_at_4_by_4_and_halves_its_channels():
 def test_above_128_pixels_auto_is_the_resnet_and_the_papers_networks_are_refused():
     assert Settings().network_code((3, 128, 128)).endswith(":conv")
     assert Settings().network_code((1, 16, 129)).endswith(":resnet")
-    with pytest.raises(InputError, match=r"network: resnet|16 to 128"):
+    with pytest.raises(InputError, match="network: resnet"):
         Model(Settings(network="conv"), (3, 16, 129))
