@@ -138,9 +138,9 @@ def test_networks_fit_any_shape_and_stay_small(shape):
     assert sum(parameter.numel() for parameter in model.parameters()) < 5e6
 
 
-@pytest.mark.parametrize("shape", [(1, 15, 16), (3, 64, 129)])
+@pytest.mark.parametrize("shape", [(1, 15, 16), (3, 64, 513)])
 def test_other_sizes_are_refused(shape):
-    with pytest.raises(InputError, match="16 to 128 pixels"):
+    with pytest.raises(InputError, match="16 to 512 pixels"):
         Model(Architecture(), shape)
 
 
