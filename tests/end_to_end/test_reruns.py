@@ -304,7 +304,7 @@ def test_score_epochs_scores_one_training_at_each_epoch(study, schedule):
     study.snakemake("-n", "scores_by_epoch")
     study.run("rsvae", "keep")
     study.run("rsvae", "clean", "--yes")
-    assert rules(study.snakemake("-n", "scores_by_epoch")) == {"scores_by_epoch"}
+    assert rules(study.snakemake("-n", "scores_by_epoch_csv")) == {"scores_by_epoch_csv"}
     in_stages = weights(study)
     study.edit("config.yaml", ", score_epochs: [1, 2]", "")
     study.snakemake(f"{RUN}/run.json", "--forcerun", "train")
