@@ -101,12 +101,6 @@ class ObjectivePart(PlainPart):
         encoders = ("deterministic", "gaussian", "implicit", "none")
         return OBJECTIVES.get(self.name, ObjectiveEntry(self.name, encoders, has_penalty=True))
 
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    def __eq__(self, other: object) -> bool:
-        return self.name == other if isinstance(other, str) else super().__eq__(other)
-
 
 class Augmentation(PlainPart):
     """A random change to each training image. The other keys are its options."""
