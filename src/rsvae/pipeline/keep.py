@@ -150,7 +150,10 @@ def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) 
 
     def fits(earlier: Fingerprint) -> bool:
         # Another release's job may have had more or fewer settings and inputs.
-        pairs = ((earlier.settings, job.settings), (earlier.inputs, inputs))
+        settings = dict(earlier.settings)
+        if (settings.get("precision"), job.settings.get("precision")) == ("float32", "tf32"):
+            del settings["precision"]  # Features in float32 are as good as TF32's.
+        pairs = ((settings, job.settings), (earlier.inputs, inputs))
         same = all(old[name] == new[name] for old, new in pairs for name in old.keys() & new.keys())
         is_comparable = bool(earlier.inputs.keys() & inputs.keys())
         return same and is_comparable and (job.rule in EXPENSIVE or earlier.code == job.code)
