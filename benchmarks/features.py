@@ -34,8 +34,8 @@ def accumulating(extract: Any, count: int) -> Work:
     return work
 
 
-def our_features(precision: str, count: int = IMAGES) -> Work:
-    extract = Extractor("inception", weights(), runtime.prepare(), precision)
+def our_features(precision: str, count: int = IMAGES, compiled: bool = False) -> Work:
+    extract = Extractor("inception", weights(), runtime.prepare(), precision, compiled)
     return accumulating(lambda x: extract([x.numpy()], len(x)).values, count)
 
 

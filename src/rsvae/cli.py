@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -99,9 +99,9 @@ def train(
     from rsvae.training import api
 
     given = {"seed": seed, "epochs": epochs, "size": size, "white": white, "holdout": holdout}
-    settings = {key: value for key, value in given.items() if value is not None}
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     settings |= assignments(changes or [])
-    options = {
+    options: dict[str, Any] = {
         "source": data,
         "model": model,
         "out": out,

@@ -117,6 +117,7 @@ def test_a_shard_that_is_cut_off_is_named(name, kept):
 
 
 def test_webdataset_labels_are_sorted_as_numbers():
+    pq.write_table(pa.table({"url": ["a"]}), "webdataset/set-train-000000.parquet")
     assert (shades("webdataset:train"), shades("webdataset:test")) == (TRAIN, TEST)
     for source in ("webdataset", "webdataset:test", "webdataset/set-train-000001.tar"):
         assert open_images(source).classes == ("0", "5", "10")

@@ -16,7 +16,7 @@ from rsvae.evaluation.extraction import Features
 class BlockMeans:
     """A quick network of 16 features, which records the sets that it is given."""
 
-    def __init__(self, name, weights, device, precision):
+    def __init__(self, name, weights, device, precision, compiled):
         self.origin = {"network": name, "weights_sha256": weights.name, "precision": precision}
 
     def __call__(self, batches, count, name):

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,20 +39,26 @@ def prepared(
 
     A large set is written to the cache once, and comes back as memory maps until it changes.
     """
-    place = str(Path(source).expanduser().resolve()) if isinstance(source, str) else None
-    place = place or str(getattr(source, "filename", ""))
-    folder = cache_dir() / "prepared" / short_hash([place, size, white, split_seed, holdout])
+    # Each place has one copy in the cache, and all arrays in memory share one place.
+    place = Path(source).expanduser().resolve() if isinstance(source, str) else "array"
+    reading: dict[str, Any] = {
+        "size": size,
+        "white": white,
+        "split_seed": split_seed,
+        "holdout": holdout,
+    }
+    folder = (
+        cache_dir() / "prepared" / short_hash([str(getattr(source, "filename", place)), reading])
+    )
     hashes = FileHashes(folder / "hashes.json")
-    # The source is hashed before it is read, so a change during the reading is noticed next time.
+    # Hashing comes before reading, so a change during the reading is noticed at the next start.
     key = short_hash([_content_hash(source, labels, hashes), hash_code(Split.__module__)])
 
     def open_split() -> Split:
         if isinstance(source, str):
-            options = {"split_seed": split_seed, "holdout": holdout, "data_dirs": data_dirs}
-            return load_split(source, size=size, white=white, **options)
-        return Split.of(
-            arrays.open_array(source, labels, read_options(size, white)), split_seed, holdout
-        )
+            return load_split(source, **reading, data_dirs=data_dirs)
+        images = arrays.open_array(source, labels, read_options(size, white))
+        return Split.of(images, split_seed, holdout)
 
     split = None if (folder / key).exists() else open_split()
     if split and split.nbytes <= MAX_UNCACHED_BYTES:

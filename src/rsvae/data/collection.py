@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_memory
-from rsvae.util.pixels import Pixels
-from rsvae.util.progress import progress
+from rsvae.util.pixels import Pixels, joined
+from rsvae.util.progress import with_progress
 from rsvae.util.sizes import MAX_TEST_IMAGES, Shape
 
 Indices = NDArray[np.intp]
@@ -73,21 +73,12 @@ class Collection:
             yield self.read(self.indices[start : start + size])
 
     def batches_with_progress(self) -> Iterator[Pixels]:
-        done = 0
-        with progress(f"reading {self.name}", len(self), transient=True) as report:
-            for batch in self.batches():
-                yield batch
-                done += len(batch)
-                report(done, "")
+        return with_progress(f"reading {self.name}", self.batches(), len(self))
 
     def load(self) -> Pixels:
         """Returns all the images as one array."""
         require_image_memory(self.name, len(self), self.shape)
-        pixels, done = np.empty((len(self), *self.shape), np.uint8), 0
-        for batch in self.batches_with_progress():
-            pixels[done : done + len(batch)] = batch
-            done += len(batch)
-        return pixels
+        return joined(self.batches_with_progress(), len(self))
 
     def split(self, seed: int = 0, holdout: int = 0) -> tuple["Collection", "Collection"]:
         """Returns the training and test images: the source's own, or a random sixth for testing.

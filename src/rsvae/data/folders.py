@@ -44,9 +44,10 @@ class Listing(NamedTuple):
     """Links to a folder that is already listed, or to a parent."""
 
     def shards(self) -> list[str]:
-        """Returns the parquet and tar files, unless the image files are the dataset."""
-        found = [path for path in self.other_files if path.lower().endswith(shards.SUFFIXES)]
-        return found if len(self.images) < MIN_IMAGE_FILES else []
+        """Returns the tar files or else the parquet files, unless the images are the dataset."""
+        candidates = self.other_files if len(self.images) < MIN_IMAGE_FILES else []
+        kinds = ([p for p in candidates if p.lower().endswith(end)] for end in shards.SUFFIXES)
+        return next(filter(None, kinds), [])
 
 
 def open_folder(root: Path, name: str, options: ReadOptions, owner: object = None) -> Collection:

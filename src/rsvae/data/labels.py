@@ -72,7 +72,7 @@ def read_label_files(
     labels, used = {}, set()
     if cls_files := {sample_key(path): path for path in paths if path.endswith(".cls")}:
         for image in images:
-            if path := cls_files.get(sample_key(image)):
+            if path := cls_files.get(sample_key(image), ""):
                 labels[image] = os.fsdecode((root / path).read_bytes()).strip()
                 used.add(path)
     tables = [path for path in paths if not path.endswith(".cls")]

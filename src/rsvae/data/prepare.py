@@ -1,6 +1,7 @@
 """Splits a source into training and test images, and streams them into memory or into files."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +43,7 @@ class Split(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return (len(self.train) + len(self.test)) * int(np.prod(self.train.shape))
+        return (len(self.train) + len(self.test)) * math.prod(self.train.shape)
 
     def hashes(self) -> dict[str, str]:
         """Returns the two hashes of summary.json, holding one batch in memory at a time."""
@@ -117,23 +118,10 @@ def load_split(
     return Split.of(images, split_seed, holdout)
 
 
-def prepare(
-    *,
-    images: Path,
-    test_images: Path,
-    labels: Path,
-    test_labels: Path,
-    summary: Path,
-    **source: Any,
-) -> None:
-    """Writes the four .npy files and the JSON summary. `source` holds `load_split`'s arguments."""
-    load_split(**source).write(
-        images=images,
-        test_images=test_images,
-        labels=labels,
-        test_labels=test_labels,
-        summary=summary,
-    )
+def prepare(**arguments: Any) -> None:
+    """Writes a source's files. It takes the arguments of `load_split` and of `Split.write`."""
+    paths = {name: arguments.pop(name) for name in Prepared._fields}
+    load_split(**arguments).write(**paths)
 
 
 def random_image_error(images: Collection) -> float:

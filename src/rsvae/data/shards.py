@@ -19,7 +19,8 @@ from rsvae.data.splits import find_split
 from rsvae.util.errors import InputError, first_line
 from rsvae.util.limits import require_disk
 
-SUFFIXES = (".parquet", ".tar")
+# Tars come first, because img2dataset writes a parquet file of metadata beside each.
+SUFFIXES = (".tar", ".parquet")
 # The end of train-00000-of-00002.parquet, train/0000.parquet or train-000017.tar.
 SHARD_NUMBER = re.compile(r"[-_./]?(\d+(-of-\d+(-\w+)?)?)?\.\w+$")
 ROWS_PER_BATCH = 100
@@ -42,10 +43,8 @@ class Sample(NamedTuple):
             os.close(descriptor)
 
 
-def _group(name: str, paths: list[str]) -> dict[str, list[str]]:
+def _group(paths: list[str]) -> dict[str, list[str]]:
     """Groups shards by their path without its number, such as `train`."""
-    if len({Path(path).suffix for path in paths}) > 1:
-        raise InputError(f"{name} has both parquet and tar files: name a folder with one kind")
     shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
     groups: dict[str, list[str]] = {}
     for path in paths:
@@ -61,7 +60,7 @@ def open_shards(
     read_shard = parquet.samples if paths[0].lower().endswith(".parquet") else _tar_samples
     groups = {
         group: [sample for path in shards for sample in read_shard(root / path, name, path)]
-        for group, shards in _group(name, paths).items()
+        for group, shards in _group(paths).items()
     }
     split = _find_split(name, groups, options)
     outside = [group for group in groups if split and group not in split]
@@ -74,11 +73,12 @@ def open_shards(
         return samples[index].open()
 
     files = ImageFiles(open_sample, name, [sample.name for sample in samples], options)
-    labels, classes = number_texts([sample.label for group in groups.values() for sample in group])
+    texts = [sample.label for group in groups.values() for sample in group]
+    if classes := parquet.classes:  # The dataset's own numbers, even if a class has no image.
+        labels = np.array([int(text or -1) for text in texts]).clip(-1)
+    else:
+        labels, classes = number_texts(texts)
     group_of = np.repeat([*groups], [*map(len, groups.values())])
-    if parquet.classes:  # The dataset's own numbers, even if a class has no image.
-        classes = parquet.classes
-        labels = np.array([int(s.label or -1) for group in groups.values() for s in group]).clip(-1)
     rows = np.flatnonzero(np.isin(group_of, used))[[file for file, _ in files.frames]]
     parts = zip(("train", "test"), split or (), strict=False)
     return Collection(
@@ -164,7 +164,7 @@ class ParquetReader:
                     for values in batch.to_pylist():
                         yield self._store(source, f"{path}/row {row}", *map(values.get, columns))
                         row += 1
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
             raise InputError(
                 f"cannot read {name} ({first_line(error)}): download it again, with Git LFS if "
                 "it is a clone"

@@ -14,14 +14,15 @@ from rsvae.evaluation.latents import decoded
 from rsvae.evaluation.samplers import Latents
 from rsvae.models.model import Model
 from rsvae.util.errors import InputError
-from rsvae.util.pixels import Pixels
+from rsvae.util.pixels import Pixels, joined
 
 
 def encode(run: Path, model: Model, images: Collection, label: str | None = None) -> Latents:
     """Returns the images' latents. A conditional model takes `label`, or else their own labels."""
     labels = _labels(run, model, images, label)
-    latents = [model.encode(x, labels=y).cpu() for x, y in _batches(model, images, labels)]
-    return Latents(torch.cat(latents), None if labels is None else torch.from_numpy(labels))
+    batches = (model.encode(x, labels=y).cpu().numpy() for x, y in _batches(model, images, labels))
+    latents = torch.from_numpy(joined(batches, len(images)))
+    return Latents(latents, None if labels is None else torch.from_numpy(labels))
 
 
 def reconstruction_pairs(
@@ -54,13 +55,13 @@ def _class_names(run: Path, model: Model) -> list[str]:
 
 
 def _labels(run: Path, model: Model, images: Collection, label: str | None) -> Labels | None:
-    """Returns the model's class numbers for the images. A source numbers only its own classes."""
+    """Returns the model's class numbers for the images, whose source may number differently."""
     if label is not None:
         return np.full(len(images), class_number(run, model, label))
     if not model.classes:
         return None
-    own, labels = np.unique(images.labels(), return_inverse=True)
-    if own[0] < 0:
+    present, inverse = np.unique(images.labels(), return_inverse=True)
+    if present[0] < 0:
         raise InputError(
             f"{run} is conditional, and {images.name} has images without a label: label them, "
             "or give one class for all with --label"
@@ -68,9 +69,10 @@ def _labels(run: Path, model: Model, images: Collection, label: str | None) -> L
     names = _class_names(run, model)
     if tuple(names) == images.classes:  # Two classes can have one name, as in ImageNet.
         return images.labels()
-    if unknown := [images.classes[n] for n in own if images.classes[n] not in names]:
+    wanted = [images.classes[number] for number in present]
+    if unknown := [name for name in wanted if name not in names]:
         raise InputError(f"{run} has no class {unknown[0]}: its classes are {short_list(names)}")
-    return np.array([names.index(images.classes[number]) for number in own])[labels]
+    return np.array([*map(names.index, wanted)])[inverse]
 
 
 def _batches(
@@ -81,6 +83,7 @@ def _batches(
         raise InputError(f"{images.name} has colour images, and the model takes grey ones")
     done = 0
     for batch in images.batches_with_progress():
-        rows = slice(done, done := done + len(batch))
+        rows = slice(done, done + len(batch))
+        done = rows.stop
         colour = batch.repeat(model.shape[0] // images.shape[0], axis=1)
         yield colour, None if labels is None else labels[rows]

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 
 from rsvae.config.registry import EXTRACTORS
 from rsvae.util import devices, files, runtime
 from rsvae.util.downloads import cache_dir
 from rsvae.util.fingerprints import short_hash
 from rsvae.util.loading import load
-from rsvae.util.pixels import Pixels, in_batches
-from rsvae.util.progress import progress
+from rsvae.util.pixels import Pixels, in_batches, joined
+from rsvae.util.progress import with_progress
 
 GPU_BATCH = 256
 AUTOCAST = {"float16": torch.float16, "bfloat16": torch.bfloat16}
@@ -70,21 +71,18 @@ class Extractor:
     def __call__(self, batches: Iterable[Pixels], count: int, name: str = "images") -> Features:
         """Returns the features of `count` uint8 images. `name` labels the progress bar."""
         precision = self.origin["precision"]
-        values, done = torch.empty(0), 0
+        split = (part for pixels in batches for part in in_batches(pixels, self.batch_size))
+        parts = with_progress(f"{self.origin['network']} features of {name}", split, count)
         with (
-            progress(f"{self.origin['network']} features of {name}", count) as report,
             torch.autocast(self.device.type, AUTOCAST.get(precision), precision in AUTOCAST),
             runtime.tf32(precision == "tf32"),
         ):
-            for pixels in batches:
-                for batch in map(torch.from_numpy, in_batches(pixels, self.batch_size)):
-                    rgb = batch.to(self.device).float().div_(255).expand(-1, 3, -1, -1)
-                    outputs = self.network(rgb.contiguous(memory_format=self.layout))
-                    values = values if done else torch.empty(count, outputs.shape[1])
-                    values[done : done + len(outputs)] = outputs
-                    done += len(outputs)
-                    report(done, "")
-        return Features(values, self.origin)
+            return Features(torch.from_numpy(joined(map(self._of, parts), count)), self.origin)
+
+    def _of(self, images: Pixels) -> NDArray[np.float32]:
+        rgb = torch.from_numpy(images).to(self.device).float().div_(255).expand(-1, 3, -1, -1)
+        outputs: torch.Tensor = self.network(rgb.contiguous(memory_format=self.layout))
+        return outputs.float().cpu().numpy()
 
 
 def tf32_marker(extractor: str, gpu_name: str) -> Path:

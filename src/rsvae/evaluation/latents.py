@@ -22,8 +22,9 @@ from rsvae.util.pixels import Pixels
 from rsvae.util.sizes import MAX_TEST_IMAGES
 
 IMAGES_PER_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
-SAMPLES_PER_CLASS, MAX_SHEET_CLASSES = 8, 100
-MAX_TRAVERSED_DIMS = 64
+SAMPLES_PER_CLASS = 8
+# The most rows for images of up to 128 × 128. Larger images get fewer, but at least `MIN_ROWS`.
+MAX_SHEET_CLASSES, MAX_TRAVERSED_DIMS, MIN_ROWS = 100, 64, 10
 # The values that a traversed dimension takes, in standard deviations of the prior.
 TRAVERSAL = range(-3, 4)
 # In `class_plane`, the weight of the latents' own spread relative to that of the class means,
@@ -113,12 +114,12 @@ def decoded(model: Model, latents: Tensor, labels: NDArray[Any] | None) -> Pixel
 
     Only a conditional model uses `labels`.
     """
-    batches = []
+    images = np.empty((len(latents), *model.shape), np.uint8)
     for start in range(0, len(latents), model.batch_size):
         rows = slice(start, start + model.batch_size)
         given = labels[rows] if model.classes and labels is not None else None
-        batches.append(to_bytes(model.decode(latents[rows], labels=given)).cpu().numpy())
-    return np.concatenate(batches)
+        images[rows] = to_bytes(model.decode(latents[rows], labels=given)).cpu().numpy()
+    return images
 
 
 def linear_probe(train: Encoded, test: Encoded) -> dict[str, float]:
@@ -163,7 +164,8 @@ def _sheets(model: Model, images: Pixels, labels: NDArray[Any], seed: int) -> di
     samples = np.concatenate(list(samplers.sample_batches(model, IMAGES_PER_SHEET, seed)))
     sheets = {"samples": samples}
     if model.classes:
-        rows = class_samples(model, min(model.classes, MAX_SHEET_CLASSES), SAMPLES_PER_CLASS, seed)
+        classes = min(model.classes, _max_rows(model, MAX_SHEET_CLASSES))
+        rows = class_samples(model, classes, SAMPLES_PER_CLASS, seed)
         sheets["class_samples"] = np.stack(list(rows))
     if model.encoder is None:
         return sheets
@@ -193,19 +195,20 @@ def class_samples(model: Model, classes: int, per_class: int, seed: int) -> Iter
         yield decoded(model, latents, np.full(per_class, label))
 
 
+def _max_rows(model: Model, rows: int) -> int:
+    return max(MIN_ROWS, min(rows, rows * 128**2 // math.prod(model.shape[1:])))
+
+
 def _encode(model: Model, images: Pixels, labels: NDArray[Any], rows: NDArray[np.intp]) -> Encoded:
-    """Encodes the first `MAX_TEST_IMAGES` of `rows`, reading one batch at a time."""
-    rows = rows[:MAX_TEST_IMAGES]
-    latents = [
-        model.encode(images[batch], labels=labels[batch] if model.classes else None).cpu()
-        for batch in np.split(rows, range(model.batch_size, len(rows), model.batch_size))
-    ]
-    return Encoded(torch.cat(latents).numpy(), labels[rows])
+    """Encodes the first `MAX_TEST_IMAGES` of `rows`."""
+    first = rows[:MAX_TEST_IMAGES]
+    return Encoded(samplers.encode_rows(model, images, labels, first), labels[first])
 
 
 def _traversals(model: Model, test: Encoded) -> Pixels:
     """Decodes the first latent, moved along each dimension: (dimensions, steps, C, H, W)."""
-    widest = np.sort(np.argsort(-test.latents.var(0), kind="stable")[:MAX_TRAVERSED_DIMS])
+    by_variance = np.argsort(-test.latents.var(0), kind="stable")
+    widest = np.sort(by_variance[: _max_rows(model, MAX_TRAVERSED_DIMS)])
     moved = np.tile(test.latents[0], (len(widest), len(TRAVERSAL), 1))
     for row, dimension in enumerate(widest):
         moved[row, :, dimension] = TRAVERSAL

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -11,8 +12,8 @@ from rsvae.config.registry import PRIOR, SAMPLERS
 from rsvae.models.model import Model, to_bytes
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
-from rsvae.util.pixels import Pixels
-from rsvae.util.progress import progress
+from rsvae.util.pixels import Pixels, joined
+from rsvae.util.progress import with_progress
 
 # How many training images are encoded for the samplers, unless more samples are asked for.
 TRAINING_LATENTS = 10_000
@@ -57,16 +58,12 @@ def sample_batches(
             )
         drawn = load(SAMPLERS[sampler].code)(latents, sizes, generator)
         batches = (model.decode(values, labels=labels) for values, labels in drawn)
-    done = 0
-    with progress("sampling", count, transient=True) as report:
-        for batch in batches:
-            yield to_bytes(batch).cpu().numpy()
-            done += len(batch)
-            report(done, "")
+    for batch in with_progress("sampling", batches, count):
+        yield to_bytes(batch).cpu().numpy()
 
 
 def encode_training_images(
-    model: Model, images: Pixels, labels: NDArray[Any] | None, at_least: int = 0
+    model: Model, images: Pixels, labels: NDArray[Any], at_least: int = 0
 ) -> Latents:
     """Returns the latents of the first training images. A GAN has none.
 
@@ -75,9 +72,20 @@ def encode_training_images(
     """
     if model.encoder is None:
         return Latents(torch.empty(0, model.latent_dim))
-    first = slice(max(TRAINING_LATENTS, at_least))
-    given = torch.tensor(labels[first]) if model.classes and labels is not None else None
-    return Latents(model.encode(images[first], labels=given).cpu(), given)
+    rows = np.arange(min(len(images), max(TRAINING_LATENTS, at_least)))
+    latents = torch.from_numpy(encode_rows(model, images, labels, rows))
+    return Latents(latents, torch.tensor(labels[rows]) if model.classes else None)
+
+
+def encode_rows(
+    model: Model, images: Pixels, labels: NDArray[Any], rows: NDArray[np.intp]
+) -> NDArray[Any]:
+    """Returns the latents of `images[rows]`, which are read one batch at a time."""
+    batches = (
+        model.encode(images[batch], labels=labels[batch] if model.classes else None).cpu().numpy()
+        for batch in np.split(rows, range(model.batch_size, len(rows), model.batch_size))
+    )
+    return joined(batches, len(rows))
 
 
 def replayed(

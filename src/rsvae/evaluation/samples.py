@@ -31,8 +31,9 @@ def write_samples(
     model = load_run(weights.parent, device=runtime.prepare("cpu"), network=network)
     latents = None
     if sampler != PRIOR:
-        numbers = np.load(labels) if labels else None
-        latents = samplers.encode_training_images(model, np.load(images, "r"), numbers, count)
+        pixels = np.load(images, "r")
+        numbers = np.load(labels) if labels else np.full(len(pixels), -1)
+        latents = samplers.encode_training_images(model, pixels, numbers, count)
         if SAMPLERS[sampler].reuses_latents:
             count = min(count, len(latents.values))
     save_batches(samplers.sample_batches(model, count, seed, sampler, latents), count, samples)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rsvae.metrics.pairwise import BLOCK, squared_distances
-from rsvae.util.pixels import Pixels, in_batches
+from rsvae.util.pixels import Pixels, in_batches, joined
 
 # Larger images are shrunk to this side, which bounds the work.
 MAX_SIDE = 32
@@ -89,7 +89,8 @@ def _nearest(points: Tensor, images: Pixels) -> Nearest:
             indices[rows] = indices[rows].where(best[rows] <= smallest, index)
             best[rows] = best[rows].minimum(smallest)
     # Recomputed without the matmul's rounding, so that an image in both sets gives an exact tie.
-    nearest = torch.cat([_points(images[rows.numpy()]) for rows in indices.split(GATHERED)])
+    batches = (_points(images[rows.numpy()]).numpy() for rows in indices.split(GATHERED))
+    nearest = torch.from_numpy(joined(batches, len(points)))
     return Nearest((points - nearest).square_().sum(1), indices)
 
 
@@ -99,4 +100,5 @@ def _points(images: Pixels) -> Tensor:
     batches = (torch.from_numpy(batch).float() for batch in in_batches(images, BLOCK))
     if shape != [*images.shape[2:]]:
         batches = (functional.adaptive_avg_pool2d(batch, (shape[0], shape[1])) for batch in batches)
-    return torch.cat([*batches]).flatten(1).div_(255)
+    points = joined((batch.flatten(1).numpy() for batch in batches), len(images))
+    return torch.from_numpy(points).div_(255)

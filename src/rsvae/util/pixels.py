@@ -22,6 +22,20 @@ def in_batches(images: Pixels, size: int) -> Iterator[Pixels]:
         yield np.array(images[start : start + size])
 
 
+def joined(batches: Iterable[NDArray[Any]], count: int) -> NDArray[Any]:
+    """Copies batches of `count` rows in all into one array, as they come.
+
+    A list of small results would keep malloc from reusing the large blocks between them, and the
+    process would grow with the size of the images.
+    """
+    whole, done = np.empty(0), 0
+    for batch in batches:
+        whole = whole if done else np.empty((count, *batch.shape[1:]), batch.dtype)
+        whole[done : done + len(batch)] = batch
+        done += len(batch)
+    return whole
+
+
 def save_batches(batches: Iterable[Pixels], count: int, out: Path) -> None:
     """Writes an .npy of `count` images, holding only one batch in memory."""
     with files.replacing(out) as partial, partial.open("wb") as file:

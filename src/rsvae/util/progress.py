@@ -2,14 +2,16 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 SECONDS_BETWEEN_LINES = 10
+Batch = TypeVar("Batch", bound=Sized)
 
 
 @contextmanager
@@ -39,3 +41,13 @@ def progress(
             printed = now
 
     yield report
+
+
+def with_progress(title: str, batches: Iterable[Batch], total: int) -> Iterator[Batch]:
+    """Yields the batches, and shows how many of their `total` rows are done."""
+    done = 0
+    with progress(title, total, transient=True) as report:
+        for batch in batches:
+            yield batch
+            done += len(batch)
+            report(done, "")
