@@ -128,3 +128,10 @@ def test_numeric_class_names_are_never_taken_for_positions(cli):
     cli("sample", "run", "--label", 3, "--count", 4, "--out", "s.npy")
     expected = rsvae.load_run("run").sample(4, 2, generator=torch.Generator().manual_seed(0))
     assert abs(np.load("s.npy") - 255 * expected.numpy()).max() <= 0.5
+
+
+def test_a_class_that_was_never_trained_on_is_refused(cli):
+    rsvae.train(IMAGES, labels=2 * LABELS, out="gaps", epochs=1, conditional=True)
+    assert "no training image" in cli("sample", "gaps", "--label", 1, "--out", "s.npy", ok=False)
+    rsvae.train(IMAGES, labels=LABELS, out="plain", epochs=1)
+    assert "conditional: true" in cli("sample", "plain", "--label", 1, "--out", "s.npy", ok=False)

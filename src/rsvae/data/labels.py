@@ -80,8 +80,8 @@ def read_label_files(
     listed = {_normalised(image): image for image in images} if tables else {}
     for path in tables:
         for file_name, label in _metadata_rows(root / path, f"{name}/{path}"):
-            image = listed.get(_normalised(posixpath.join(posixpath.dirname(path), file_name)))
-            if image is None:
+            image = listed.get(_normalised(posixpath.join(posixpath.dirname(path), file_name)), "")
+            if not image:
                 raise InputError(
                     f"{name}/{path} lists {file_name!r}, which is not an image in {name}: "
                     f"give its path from the folder of {METADATA}, or remove its row"

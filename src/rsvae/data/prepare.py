@@ -82,14 +82,13 @@ class Split(NamedTuple):
                 "copies of training images, so no score would mean anything: remove the copies"
             )
         labels = self.train.labels(), self.test.labels()
+        error = random_image_error(open_array(test, None, ReadOptions(white=255)))
         summary = {
             "shape": train.shape[1:],
             "train_images": len(train),
             "test_images": len(test),
             "traced_images": min(len(test), MAX_TEST_IMAGES),
-            "random_image_error": random_image_error(
-                open_array(test, None, ReadOptions(white=255))
-            ),
+            "random_image_error": error,
             "data_sha256": pixels.sha256(train, test),
             "labels_sha256": pixels.sha256(*labels),
             "read": announce(self.train, self.test, copies),

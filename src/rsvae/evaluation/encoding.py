@@ -44,10 +44,13 @@ def class_number(run: Path, model: Model, label: str) -> int:
     names = _class_names(run, model)
     # Among the classes 1, 2 and 3, the label 0 must not mean the first one.
     has_numeric_names = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
-    for choices in (names, [] if has_numeric_names else [*map(str, range(model.classes))]):
-        if label in choices:
-            return choices.index(label)
-    raise InputError(f"{run} has no class {label}: choose from {short_list(names)}")
+    choices = names if label in names or has_numeric_names else [*map(str, range(model.classes))]
+    if label not in choices:
+        raise InputError(f"{run} has no class {label}: choose from {short_list(names)}")
+    number = choices.index(label)
+    if number >= model.classes or not model.class_shares[number]:
+        raise InputError(f"{run} had no training image of the class {label}: choose another")
+    return number
 
 
 def _class_names(run: Path, model: Model) -> list[str]:

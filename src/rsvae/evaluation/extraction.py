@@ -77,9 +77,11 @@ class Extractor:
             torch.autocast(self.device.type, AUTOCAST.get(precision), precision in AUTOCAST),
             runtime.tf32(precision == "tf32"),
         ):
-            return Features(torch.from_numpy(joined(map(self._of, parts), count)), self.origin)
+            return Features(
+                torch.from_numpy(joined(map(self._features, parts), count)), self.origin
+            )
 
-    def _of(self, images: Pixels) -> NDArray[np.float32]:
+    def _features(self, images: Pixels) -> NDArray[np.float32]:
         rgb = torch.from_numpy(images).to(self.device).float().div_(255).expand(-1, 3, -1, -1)
         outputs: torch.Tensor = self.network(rgb.contiguous(memory_format=self.layout))
         return outputs.float().cpu().numpy()
