@@ -24,7 +24,7 @@ def _everything_is_large(tmp_path, monkeypatch):
 
 def test_the_files_and_hashes_are_those_of_the_whole_arrays():
     np.savez("a.npz", x=blobs(30, (3, 16, 20)), y=np.arange(30) % 3)
-    split = prepare.load_split("a.npz")
+    split = prepare.open_split("a.npz")
     loaded, planned = split.load(), split.hashes()
     assert [*Path().iterdir()] == [Path("a.npz")]
     paths = {name: Path(f"{name}.npy") for name in cache.ARRAYS}
@@ -44,7 +44,7 @@ def test_a_second_start_reads_no_pixels_and_a_change_is_noticed(monkeypatch):
     first = cache.prepared("set")
     assert isinstance(first.images, np.memmap)
     with monkeypatch.context() as patched:
-        for module, name in ((cache, "load_split"), (files, "sha256"), (pixels, "sha256")):
+        for module, name in ((cache, "open_split"), (files, "sha256"), (pixels, "sha256")):
             patched.delattr(module, name)
         np.testing.assert_array_equal(cache.prepared("set").images, first.images)
     Path("set/metadata.csv").write_text("file_name,label\n0.png,cat\n")

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from rsvae.data import load_images, load_labels, open_images
-from rsvae.data.prepare import load_split
+from rsvae.data.prepare import open_split
 from rsvae.data.sources import source_files
 from rsvae.util.errors import InputError
 
@@ -51,7 +51,7 @@ def test_parquet_keeps_its_class_numbers_and_tests_on_the_labelled_split(layout)
         path.symlink_to(file.absolute())  # As in Hugging Face's cache.
     Path("hub/preview.png").write_bytes(png(0))
     Path("hub/hub.py").write_text("raise SystemExit")
-    split = load_split("hub").load()
+    split = open_split("hub").load()
     assert sorted(split.images[:, 0, 0, 0]) == TRAIN
     assert sorted(split.test_images[:, 0, 0, 0]) == VALIDATION
     assert split.labels.tolist() == (split.images[:, 0, 0, 0] % 3).tolist()
@@ -67,7 +67,7 @@ def test_an_unlabelled_test_split_is_used_if_there_is_no_other():
     for file in Path("parquet/data").glob("validation*"):
         file.unlink()
     assert shades("parquet:test") == TEST
-    assert load_split("parquet").test.labels().tolist() == [-1] * 4
+    assert open_split("parquet").test.labels().tolist() == [-1] * 4
 
 
 def test_one_parquet_file_and_an_archive_of_them():
@@ -78,7 +78,7 @@ def test_one_parquet_file_and_an_archive_of_them():
 def test_two_subsets_are_not_mixed():
     shutil.copytree("parquet/data", "parquet/other")
     with pytest.raises(InputError, match="name the folder of one subset"):
-        load_split("parquet")
+        open_split("parquet")
 
 
 def test_parquet_from_another_program():

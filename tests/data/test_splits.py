@@ -12,7 +12,7 @@ from PIL import Image
 
 from rsvae.data import load_images, load_labels, open_images
 from rsvae.data.collection import announce
-from rsvae.data.prepare import load_split, prepare
+from rsvae.data.prepare import open_split, prepare
 from rsvae.data.sources import locate, source_files
 from rsvae.util.errors import InputError
 
@@ -36,7 +36,7 @@ def shades(images):
 
 
 def check_split(source):
-    split = load_split(str(source)).load()
+    split = open_split(str(source)).load()
     assert (sorted(shades(split.images)), sorted(shades(split.test_images))) == ([*TRAIN], [*TEST])
     assert split.labels.tolist() == [shade % 2 for shade in shades(split.images)]
     return split
@@ -76,7 +76,7 @@ def test_a_split_is_found_in_any_spelling(tmp_path, train, test):
 def test_an_unclear_split_is_refused_where_a_split_is_needed(tmp_path, names):
     for name in names:
         fill(tmp_path, name, TEST)
-    for call in (lambda: load_split(str(tmp_path)), lambda: source_files(tmp_path)):
+    for call in (lambda: open_split(str(tmp_path)), lambda: source_files(tmp_path)):
         with pytest.raises(InputError, match=f"{names[1]}.*not clear"):
             call()
     assert len(load_images(tmp_path)) == 4 * len(names)
@@ -88,14 +88,14 @@ def test_an_unclear_split_is_refused_where_a_split_is_needed(tmp_path, names):
 def test_classes_that_sound_like_a_split(tmp_path, names):
     for number, name in enumerate(names):
         fill(tmp_path, name, range(4 * number, 4 * number + 4))
-    read = load_split(str(tmp_path)).load().summary["read"]
+    read = open_split(str(tmp_path)).load().summary["read"]
     assert (read["split"], read["classes"]) == ("drawn with split_seed 0", names)
 
 
 def test_folders_with_different_parents_are_no_split(tmp_path):
     fill(tmp_path, "vehicles/train", TRAIN)
     fill(tmp_path, "stamps/valid", TEST)
-    assert load_split(str(tmp_path)).load().summary["read"]["split"] == "drawn with split_seed 0"
+    assert open_split(str(tmp_path)).load().summary["read"]["split"] == "drawn with split_seed 0"
 
 
 def test_classes_have_the_same_numbers_in_a_part_that_lacks_one(tmp_path):
@@ -151,7 +151,7 @@ def test_the_line_and_the_summary_say_what_was_read(tmp_path, capsys):
 def test_a_test_set_of_copies_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=flat(TRAIN), x_test=flat(TRAIN[:4]))
     with pytest.raises(InputError, match=r"all 4 test images .* are copies"):
-        load_split(str(tmp_path / "a.npz")).load()
+        open_split(str(tmp_path / "a.npz")).load()
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_labels_match_torchvision_whatever_the_image_sizes(tmp_path):
 
 def test_parts_of_a_source_without_a_split_are_those_of_training(tmp_path):
     fill(tmp_path, "{}", range(30))
-    split = load_split(str(tmp_path))
+    split = open_split(str(tmp_path))
     for part, expected in (("train", split.train), ("test", split.test)):
         found = shades(load_images(f"{tmp_path}:{part}"))
         assert sorted(found) == sorted(shades(expected.load()))
@@ -270,6 +270,6 @@ def test_a_change_of_labels_changes_only_their_hash(tmp_path):
     hashes = []
     for labels in (ODD, 1 - ODD):
         np.savez(tmp_path / "a.npz", x=flat(TRAIN), y=labels)
-        hashes.append(load_split(str(tmp_path / "a.npz")).hashes())
+        hashes.append(open_split(str(tmp_path / "a.npz")).hashes())
     assert hashes[0]["data_sha256"] == hashes[1]["data_sha256"]
     assert hashes[0]["labels_sha256"] != hashes[1]["labels_sha256"]

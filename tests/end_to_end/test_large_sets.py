@@ -12,10 +12,10 @@ CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({0}, {0}))\n"
 
 PREPARE = """
 from rsvae.data.cache import prepared
-from rsvae.data.prepare import load_split
+from rsvae.data.prepare import open_split
 
 summary = prepared("large.npy").summary
-assert load_split("large.npy").hashes().items() <= summary.items()
+assert open_split("large.npy").hashes().items() <= summary.items()
 """
 TINY_NETWORK = """
 from torch import nn

@@ -10,7 +10,7 @@ from support import blobs
 
 from rsvae import load_run
 from rsvae.data import load_images
-from rsvae.data.prepare import load_split
+from rsvae.data.prepare import open_split
 from rsvae.evaluation.mixture import fitted_mixture
 from rsvae.evaluation.samplers import Latents
 from rsvae.evaluation.samples import write_samples
@@ -51,7 +51,7 @@ def test_the_command_draws_from_each_sampler_by_its_seed(cli, trained):
 
 @pytest.mark.parametrize(("sampler", "count"), [("prior", 70), ("gmm", 70), ("reconstruction", 50)])
 def test_the_workflow_writes_the_same_samples_as_the_command(cli, trained, sampler, count):
-    np.save("train.npy", load_split("images.npy").train.load())
+    np.save("train.npy", open_split("images.npy").train.load())
     paths = {"images": Path("train.npy"), "samples": Path("job.npy")}
     weights = trained / "weights.safetensors"
     write_samples(weights=weights, **paths, sampler=sampler, count=70, seed=3, network="auto")

@@ -12,7 +12,7 @@ import numpy as np
 from rsvae.data import arrays
 from rsvae.data.collection import Size
 from rsvae.data.pixel_range import Array
-from rsvae.data.prepare import Prepared, Split, load_split
+from rsvae.data.prepare import Prepared, Split
 from rsvae.data.sources import locate, read_options, source_files, without_part
 from rsvae.util import files, locks
 from rsvae.util.code_hashes import hash_code
@@ -35,7 +35,7 @@ def prepared(
     holdout: int = 0,
     data_dirs: Sequence[Path] = (),
 ) -> Prepared:
-    """Returns the split of a source, or of an array and its `labels`. See `load_split`.
+    """Returns the split of a source, or of an array and its `labels`. See `open_split`.
 
     A large set is written to the cache once, and comes back as memory maps until it changes.
     """
@@ -56,7 +56,7 @@ def prepared(
 
     def open_split() -> Split:
         if isinstance(source, str):
-            return load_split(source, **reading, data_dirs=data_dirs)
+            return open_split(source, **reading, data_dirs=data_dirs)
         images = arrays.open_array(source, labels, read_options(size, white))
         return Split.of(images, split_seed, holdout)
 

@@ -96,7 +96,7 @@ class Split(NamedTuple):
         return Prepared(train, test, *labels, summary)
 
 
-def load_split(
+def open_split(
     source: str,
     *,
     size: int | Size | None = None,
@@ -118,9 +118,9 @@ def load_split(
 
 
 def prepare(**arguments: Any) -> None:
-    """Writes a source's files. It takes the arguments of `load_split` and of `Split.write`."""
+    """Writes a source's files. It takes the arguments of `open_split` and of `Split.write`."""
     paths = {name: arguments.pop(name) for name in Prepared._fields}
-    load_split(**arguments).write(**paths)
+    open_split(**arguments).write(**paths)
 
 
 def random_image_error(images: Collection) -> float:

@@ -31,15 +31,15 @@ def weights_hash(named: str | Path | None, hashes: FileHashes) -> str:
 
 
 def data_hashes(job: Job) -> dict[str, str]:
-    """Return the hashes of a dataset's pixels and labels. If need be, load it into memory."""
+    """Return the hashes of a dataset's pixels and labels. If need be, read the source."""
     if job.is_finished():
         summary = files.read_json(job.files["summary"])
         return {name: summary[name] for name in HASH_NAMES.values()}
-    from rsvae.data.prepare import load_split
+    from rsvae.data.prepare import open_split
 
     settings = {name: value for name, value in job.settings.items() if name != "source_hash"}
     try:
-        return load_split(**settings, **job.options).hashes()
+        return open_split(**settings, **job.options).hashes()
     except InputError:  # The dataset's own job reports the error, if it is needed.
         return dict.fromkeys(HASH_NAMES.values(), "")
 
