@@ -16,6 +16,7 @@ from benchmarks import (
     memory_map,
     models,
     neighbours,
+    parquet,
     peers,
     resnet,
     scores,
@@ -28,7 +29,7 @@ from benchmarks.checkouts import AGAINST
 from benchmarks.timing import report
 
 MODULES = (
-    *(distances, stats, training, resnet, memory_map, models, ageing),
+    *(distances, stats, training, resnet, memory_map, parquet, models, ageing),
     *(features, scores, neighbours, commands, threads, workflow, gpu),
 )
 GROUPS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}

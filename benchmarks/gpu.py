@@ -35,6 +35,9 @@ COMPARISONS: dict[str, tuple[SetUp, dict[str, SetUp]]] = {
         partial(features.pytorch_fid_features, IMAGES),
         {
             f"Inception features of {IMAGES} images": partial(inception, "float32"),
+            "The same in TF32": partial(inception, "tf32"),
+            "The same in float16": partial(inception, "float16"),
+            "The same in float16, compiled": partial(inception, "float16", compiled=True),
             "The same in bfloat16": partial(inception, "bfloat16"),
         },
     ),
