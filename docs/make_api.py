@@ -16,7 +16,7 @@ from rsvae.report.api import Results
 
 PAGE = Path(__file__).with_name("api.md")
 # rsvae creates these objects, so the page shows their methods and not their constructors.
-CLASSES = (Model, stats.Result, Results, Objective, Transport)
+CLASSES = (Model, Results, Objective, Transport)
 
 
 def exports(package: ModuleType) -> dict[str, Any]:
