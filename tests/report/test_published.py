@@ -80,8 +80,8 @@ def fid_text(published, dataset_label, model_label):
 
 
 def test_the_readmes_sharp_fids_are_the_published_ones(published):
-    (_, *datasets), (model, *shown), _ = markdown_table("README.md", "FID after 50 epochs")
-    assert shown == [fid_text(published, dataset, model) for dataset in datasets]
+    (_, *datasets), (model, *shown), _ = markdown_table("README.md", "FID")
+    assert shown == [fid_text(published, dataset, model.partition(",")[0]) for dataset in datasets]
 
 
 def test_the_readmes_table_1_and_counts_are_the_published_ones(published):

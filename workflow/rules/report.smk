@@ -32,7 +32,7 @@ rule result:
 
 
 rule study:
-    """Run an experiment that needs no training."""
+    """Compute a table that needs no training, such as the geodesics of figure 1."""
     output:
         table="<results>/store/studies/{name}/{key}/table.csv",
     log:
