@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +71,16 @@ def test_an_interrupted_preparation_is_done_again():
     for name in ("summary.json", "test_images.npy"):
         next(Path("cache").rglob(name)).unlink()
     np.testing.assert_array_equal(cache.prepared("a.npy").test_images, expected)
+
+
+def test_a_copy_that_is_long_unused_is_deleted():
+    paths = {}
+    for name in "abc":
+        np.save(f"{name}.npy", blobs(12))
+    for name in "ab":
+        paths[name] = cache.prepared(f"{name}.npy").images.filename
+        os.utime(paths[name].parents[1], (0, 0))
+    assert not paths["a"].exists()
+    cache.prepared("b.npy")
+    cache.prepared("c.npy")
+    assert paths["b"].exists()

@@ -227,4 +227,4 @@ def test_the_urls_and_checksums_match_torchvision():
 def test_real_fashion_mnist_has_the_papers_pixel_variance():
     train, test = open_images("fashion_mnist").split()
     assert (len(train), len(test), train.shape) == (60_000, 10_000, (1, 28, 28))
-    assert random_image_error(test) == pytest.approx(135.84, abs=0.005)
+    assert random_image_error(test.load()) == pytest.approx(135.84, abs=0.005)

@@ -251,4 +251,4 @@ def test_random_image_error_is_the_mean_over_all_pairs(tmp_path):
     np.save(tmp_path / "a.npy", COLOUR)
     flat = COLOUR.reshape(5, -1) / 255
     expected = ((flat[:, None] - flat) ** 2).sum(-1).mean()
-    assert random_image_error(open_images(tmp_path / "a.npy")) == pytest.approx(expected)
+    assert random_image_error(open_images(tmp_path / "a.npy").load()) == pytest.approx(expected)

@@ -50,7 +50,7 @@ def test_integer_labels_keep_their_values_and_strings_are_sorted():
     [
         ({"labels": [0, 1]}, "one for each of the 12 images"),
         ({"labels": [10**9] * 12}, "number the classes from 0"),
-        ({"source": "mnist", "labels": [0]}, "goes with an array"),
+        ({"source": "mnist", "labels": [0]}, "needs an array"),
         ({"source": np.zeros(12)}, r"shape \(12,\)"),
         ({"source": None}, "not pixels"),
         ({"epoch": 3}, "epoch: unknown key"),

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rsvae.data.arrays import open_array
-from rsvae.data.collection import Collection, Labels, ReadOptions, Size, announce
-from rsvae.data.sources import open_images
+from rsvae.data.collection import Collection, Labels, Size, announce
+from rsvae.data.pixel_range import Array
+from rsvae.data.sources import open_images, read_options
 from rsvae.util import files, pixels
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_disk
@@ -36,11 +37,6 @@ class Split(NamedTuple):
     train: Collection
     test: Collection
 
-    @classmethod
-    def of(cls, images: Collection, split_seed: int = 0, holdout: int = 0) -> "Split":
-        check_sides(*images.shape[1:])
-        return cls(*images.split(split_seed, holdout))
-
     @property
     def nbytes(self) -> int:
         return (len(self.train) + len(self.test)) * math.prod(self.train.shape)
@@ -57,7 +53,7 @@ class Split(NamedTuple):
 
     def load(self) -> Prepared:
         """Reads the images into memory, and prints a line that says what was read."""
-        return self._describe(self.train.load(), self.test.load())
+        return self._summarise(self.train.load(), self.test.load())
 
     def write(
         self, *, images: Path, test_images: Path, labels: Path, test_labels: Path, summary: Path
@@ -71,10 +67,11 @@ class Split(NamedTuple):
             pixels.save_batches(part.batches_with_progress(), len(part), path)
             with files.replacing(labels_path) as partial:
                 np.save(partial, part.labels())
-        written = self._describe(np.load(images, "r"), np.load(test_images, "r"))
+        written = self._summarise(np.load(images, "r"), np.load(test_images, "r"))
         files.write_json(summary, written.summary)
 
-    def _describe(self, train: Pixels, test: Pixels) -> Prepared:
+    def _summarise(self, train: Pixels, test: Pixels) -> Prepared:
+        """Adds the labels and the summary to the pixels, unless every test image is a copy."""
         copies = _count_copies(train, test)
         if copies == len(test):
             raise InputError(
@@ -82,13 +79,12 @@ class Split(NamedTuple):
                 "copies of training images, so no score would mean anything: remove the copies"
             )
         labels = self.train.labels(), self.test.labels()
-        error = random_image_error(open_array(test, None, ReadOptions(white=255)))
         summary = {
             "shape": train.shape[1:],
             "train_images": len(train),
             "test_images": len(test),
             "traced_images": min(len(test), MAX_TEST_IMAGES),
-            "random_image_error": error,
+            "random_image_error": random_image_error(test),
             "data_sha256": pixels.sha256(train, test),
             "labels_sha256": pixels.sha256(*labels),
             "read": announce(self.train, self.test, copies),
@@ -97,7 +93,8 @@ class Split(NamedTuple):
 
 
 def open_split(
-    source: str,
+    source: str | Array,
+    labels: Array | None = None,
     *,
     size: int | Size | None = None,
     white: float | None = None,
@@ -105,30 +102,34 @@ def open_split(
     holdout: int = 0,
     data_dirs: Sequence[Path] = (),
 ) -> Split:
-    """Opens a source and splits it.
+    """Opens a source, or an array of images with its `labels`, and splits it.
 
     `split_seed` and `holdout` go to `Collection.split`, and the other arguments to `open_images`.
     """
     if size is not None:  # Fail before any time is spent on resizing.
         check_sides(*np.broadcast_to(size, 2))
-    images = open_images(
-        source, size, white=white, data_dirs=data_dirs, to_load=True, to_split=True
-    )
-    return Split.of(images, split_seed, holdout)
+    if isinstance(source, str):
+        images = open_images(
+            source, size, white=white, data_dirs=data_dirs, to_load=True, to_split=True
+        )
+    else:
+        images = open_array(source, labels, read_options(size, white))
+    check_sides(*images.shape[1:])
+    return Split(*images.split(split_seed, holdout))
 
 
 def prepare(**arguments: Any) -> None:
-    """Writes a source's files. It takes the arguments of `open_split` and of `Split.write`."""
+    """Calls `open_split` and then `Split.write`, each with its own `arguments`."""
     paths = {name: arguments.pop(name) for name in Prepared._fields}
     open_split(**arguments).write(**paths)
 
 
-def random_image_error(images: Collection) -> float:
+def random_image_error(images: Pixels) -> float:
     """Returns the mean squared distance between two random images: twice the total variance."""
-    total, squares = np.zeros(images.shape), 0.0
-    for batch in images.batches():
-        total += batch.sum(0)
-        squares += np.square(batch, dtype=np.float64).sum()
+    total, squares = np.zeros(images.shape[1:]), 0.0
+    for image in np.asarray(images):
+        total += image
+        squares += np.square(image, dtype=np.float64).sum()
     return float(2 * (squares / len(images) - np.square(total / len(images)).sum()) / 255**2)
 
 
