@@ -7,7 +7,8 @@ import torch
 from support import blobs
 
 from rsvae.config.settings import Settings
-from rsvae.training.loop import Diverged, Training
+from rsvae.training.loop import Training
+from rsvae.training.state import Diverged
 
 DATA = torch.tensor(blobs(40))
 CPU = torch.device("cpu")
@@ -47,7 +48,7 @@ def test_the_schedule_and_the_average_follow_torchs_own():
     peer = torch.optim.SGD([torch.zeros(1)], 1e-3)
     schedule, history = torch.optim.lr_scheduler.CosineAnnealingLR(peer, 4), []
     for _ in training.epochs():
-        rate = training.optimisers["model"].param_groups[0]["lr"]
+        rate = training.optimizers["model"].param_groups[0]["lr"]
         assert rate == pytest.approx(schedule.get_last_lr()[0])
         history.append(training.objective.model.encoder.head.weight.detach().clone())
         peer.step()

@@ -42,6 +42,14 @@ class Denoising(Transport):
     def codes(self, images):
         return super().codes(images + 0.3 * torch.randn_like(images))
 
+class Clustering(Transport):
+    def begin_epoch(self, epoch):  # As in k-means, the number of draws depends on the weights.
+        torch.rand(int(self.model.encoder.head.weight.abs().sum() * 100))
+
+class Annealed(Transport):
+    def begin_epoch(self, epoch):
+        self.fraction = epoch / self.settings.epochs
+
 class Vector(Objective):
     def loss(self, images):
         return self.codes(images).sum(1)
@@ -107,6 +115,12 @@ def test_everything_at_once_resumes_inside_an_epoch_to_the_same_bits(tmp_path, m
     assert [*trace[terms].sum(axis=1)] == pytest.approx([*trace.loss], rel=1e-5)
 
 
+def test_begin_epoch_cannot_change_the_order_of_a_resumed_epoch(tmp_path, monkeypatch, own):
+    settings = {"objective": f"{own}:Clustering"}
+    interrupt(monkeypatch, tmp_path / "b", settings, after_steps=4)
+    assert fit(tmp_path / "b", settings) == fit(tmp_path / "a", settings)
+
+
 def test_a_checkpoint_inside_an_epoch_leaves_a_shorter_runs_last_one(tmp_path, monkeypatch):
     short = fit(tmp_path, {"epochs": 1})
     interrupt(monkeypatch, tmp_path, {"epochs": 3}, after_steps=1)
@@ -147,6 +161,15 @@ def test_a_memory_map_is_prefetched_to_the_same_bits_and_not_hashed(tmp_path, mo
     monkeypatch.setattr(batches, "MAX_BYTES_WITHOUT_PREFETCH", 0)
     monkeypatch.setattr(pixels, "sha256", None)
     assert fit(tmp_path / "b", {"batch_size": 3}, mapped, hashes={"data_sha256": "0"}) == expected
+
+
+@pytest.mark.parametrize("limit", [0, 2**28], ids=["prefetched", "in_memory"])
+def test_each_batch_comes_with_its_own_labels(monkeypatch, limit):
+    monkeypatch.setattr(batches, "MAX_BYTES_WITHOUT_PREFETCH", limit)
+    order = torch.randperm(24, generator=torch.manual_seed(0))
+    images, labels = zip(*batches.read(DATA, torch.arange(24), order.split(2), CPU), strict=True)
+    assert torch.equal(torch.cat(labels), order)
+    assert torch.equal(torch.cat(images), DATA[order])
 
 
 def test_labels_count_only_for_runs_that_use_them(tmp_path):
@@ -252,6 +275,7 @@ def test_a_users_objective_trains_its_own_parameters_on_the_batchs_labels(own):
         ("objective", {"name": "{}:Denoising", "level": 1}, "unexpected keyword argument 'level'"),
         ("objective", "{}:noise", "must be a subclass"),
         ("objective", "{}:Vector", "must be one number"),
+        ("objective", "{}:Annealed", "cannot read settings.epochs"),
         ("augment", "{}:crop", "must return images of shape"),
         ("augment", {"name": "{}:noise", "size": 1}, "has no option size"),
         ("optimizer", "adamw", "not one of .*AdamW"),

@@ -61,7 +61,7 @@ class Part(Strict):
         return bool(USER_FUNCTION.fullmatch(self.name))
 
     def with_defaults(self) -> Self:
-        """Check a built-in function's options, and return the part with their defaults added."""
+        """Checks a built-in function's options, and returns the part with their defaults added."""
         if self.is_user_function:
             return self
         accepted = OPTIONS.get(self.name, Strict)
@@ -71,7 +71,7 @@ class Part(Strict):
 
 
 class PlainPart(Part):
-    """A part that is serialised as its name alone if it has no options, as run.json stores it."""
+    """A part that run.json stores as just its name if it has no options."""
 
     @model_serializer(mode="wrap")
     def _name_alone(self, dump: SerializerFunctionWrapHandler) -> Any:
@@ -146,7 +146,7 @@ class Architecture(Strict):
     """Whether the encoder and the decoder also get each image's label."""
 
     def network_code(self, shape: Shape) -> str:
-        """Return the import path of the network for images of shape (channels, height, width)."""
+        """Returns the import path of the network for images of shape (channels, height, width)."""
         name, is_large = self.network.name, max(shape[1:]) > MAX_PAPER_SIDE
         if name == "auto":
             name = "resnet" if is_large else "dense" if is_like_mnist(shape) else "conv"
@@ -213,7 +213,7 @@ class Recipe(Architecture):
 
     @property
     def uses_labels(self) -> bool:
-        """Whether training reads the labels, so that a change to them trains the run again."""
+        """Whether training reads the labels, so that changing them retrains the run."""
         return self.conditional or self.objective.is_user_function
 
 
@@ -256,7 +256,7 @@ class Settings(Recipe):
         return self
 
     def check_holdout(self, holdout: int) -> None:
-        """Raise an InputError if `select` would look at test images, as it does without holdout."""
+        """Raises an InputError if `select` would use test images, as there is no holdout."""
         if self.select and not holdout:
             raise InputError(
                 f"select: {self.select} must not look at the test images: give the dataset "
@@ -273,7 +273,7 @@ class Settings(Recipe):
 
     @property
     def _objective_entry(self) -> ObjectiveEntry | PenaltyEntry:
-        """The registry entry of the objective's class, which some penalties replace."""
+        """The registry entry of the objective's class. Some penalties bring their own class."""
         if self.penalty.entry.has_critic:
             return self.penalty.entry
         return IMAGE_PENALTIES.get(self.image_penalty) or self.objective.entry
@@ -283,7 +283,7 @@ class Settings(Recipe):
         return COSTS.get(self.cost.name, self.cost.name)
 
     def code(self, shape: Shape | None = None) -> list[str]:
-        """Return the import path of each class and function that training loads by name.
+        """Returns the import path of each class and function that training loads by name.
 
         Args:
             shape: The images' (channels, height, width), from which `network: auto` picks a
@@ -301,7 +301,7 @@ class Settings(Recipe):
         return parts
 
     def defaults(self) -> dict[str, Any]:
-        """Return the default of every setting and of this penalty's options, by dotted name."""
+        """Returns the default of every setting and of this penalty's options, by dotted name."""
         penalty = Penalty(name=self.penalty.name).with_defaults()
         return flat(Settings().model_dump() | {"penalty": penalty.options})
 
@@ -312,9 +312,9 @@ class Settings(Recipe):
         return [part for part in parts if part.is_user_function]
 
     def in_effect(self) -> dict[str, Any]:
-        """Return the settings that affect this run, by dotted name and without the seed."""
+        """Returns the settings that affect this run, by dotted name and without the seed."""
         objective, ignored = self.objective.entry, {"seed"}
-        # Whether a user's objective has a critic is only known once it runs.
+        # A user's objective may have a critic, so these keys count whenever they are set.
         critic_keys = {"critic_learning_rate", "critic_steps"}
         sets_critic = self.objective.is_user_function and self.model_dump(
             include=critic_keys, exclude_defaults=True

@@ -1,9 +1,5 @@
-"""Rejects networks and inputs that would silently give poor results. Computes no result."""
+"""Rejects networks and inputs that would fail or silently give poor results."""
 
-import math
-from typing import Any
-
-import numpy as np
 import psutil
 import torch
 from torch import Tensor, nn
@@ -11,7 +7,6 @@ from torch import Tensor, nn
 from rsvae.config.registry import NETWORKS, ResnetOptions
 from rsvae.config.settings import Settings
 from rsvae.util.errors import InputError, first_line
-from rsvae.util.limits import require_memory
 from rsvae.util.sizes import Shape
 
 # How the names of bounded activations begin in the autograd graph.
@@ -73,27 +68,8 @@ def check_images(images: Tensor, shape: Shape) -> None:
         )
 
 
-def checked_labels(labels: Any, count: int, classes: int) -> Tensor | None:
-    """Returns `count` class numbers, from one or `count` labels. Without classes, returns None."""
-    if not classes:
-        if labels is not None:
-            raise InputError("this model takes no labels: train one with `conditional: true`")
-        return None
-    if labels is None:
-        raise InputError(f"this model is conditional: pass labels from 0 to {classes - 1}")
-    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
-    if values.dtype.kind not in "iu" or values.shape not in ((), (count,)):
-        raise InputError(
-            f"expected one class number or {count:,} of them as labels, "
-            f"got {values.dtype} of shape {values.shape}"
-        )
-    if (unknown := values[(values < 0) | (values >= classes)]).size:
-        raise InputError(f"the model has classes 0 to {classes - 1}, got the label {unknown[0]}")
-    return torch.from_numpy(values.astype(np.int64)).expand(count)
-
-
 def check_batch_fits(settings: Settings, shape: Shape, count: int, device: torch.device) -> None:
-    """Raises if a ResNet's batch of `count` training images clearly exceeds the device's memory."""
+    """Raises if a ResNet's batch clearly exceeds the device's memory. `count` is the set's size."""
     if settings.network_code(shape) != NETWORKS["resnet"]:
         return
     width = ResnetOptions(**settings.network.options).width
@@ -107,8 +83,3 @@ def check_batch_fits(settings: Settings, shape: Shape, count: int, device: torch
             f"{free / 1e9:,.0f} GB are free: set batch_size to {max(2, free // per_image // 2)}, "
             "or use a smaller network.width"
         )
-
-
-def check_sample_fits(count: int, shape: Shape) -> None:
-    """Raises if `count` float32 images would not fit in the free memory."""
-    require_memory(f"a sample of {count:,} images", 4 * count * math.prod(shape))

@@ -1,5 +1,8 @@
 """`conditional: true`: wrappers that give any trunk and decoder the label as a second input."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -24,7 +27,7 @@ class ConditionalTrunk(nn.Module):
 
 
 class ConditionalDecoder(nn.Module):
-    """Appends the label's embedding to the latent, for a decoder that takes both."""
+    """Appends the label's embedding to the latent, and passes both to the decoder as one vector."""
 
     def __init__(self, decoder: nn.Module, classes: int) -> None:
         super().__init__()
@@ -44,6 +47,25 @@ def class_shares(labels: Tensor, test_labels: Tensor) -> Tensor:
                 f"{len(values):,} {kind} images have none: label them, or remove `conditional`"
             )
     return labels.bincount(minlength=int(test_labels.max()) + 1) / len(labels)
+
+
+def checked_labels(labels: Any, count: int, classes: int) -> Tensor | None:
+    """Returns `count` class numbers, given one label or `count`. Returns None if `classes` is 0."""
+    if not classes:
+        if labels is not None:
+            raise InputError("this model takes no labels: train one with `conditional: true`")
+        return None
+    if labels is None:
+        raise InputError(f"this model is conditional: pass labels from 0 to {classes - 1}")
+    values = np.asarray(labels.cpu() if isinstance(labels, Tensor) else labels)
+    if values.dtype.kind not in "iu" or values.shape not in ((), (count,)):
+        raise InputError(
+            f"expected one class number or {count:,} of them as labels, "
+            f"got {values.dtype} of shape {values.shape}"
+        )
+    if (unknown := values[(values < 0) | (values >= classes)]).size:
+        raise InputError(f"the model has classes 0 to {classes - 1}, got the label {unknown[0]}")
+    return torch.from_numpy(values.astype(np.int64)).expand(count)
 
 
 def call(network: nn.Module, inputs: Tensor, labels: Tensor | None) -> Tensor:

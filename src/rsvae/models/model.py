@@ -1,8 +1,8 @@
 """`Model`: a decoder from N(0, I) to images and, except for GANs, an encoder."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from rsvae.config.settings import Architecture
 from rsvae.models import checks, conditional
 from rsvae.models.encoders import Encoder, new_encoder
 from rsvae.util.errors import InputError
+from rsvae.util.limits import require_memory
 from rsvae.util.loading import load
 from rsvae.util.sizes import Shape, check_sides, is_like_mnist
 
@@ -30,9 +31,9 @@ class Model(nn.Module):
     `encode`, `decode`, `reconstruct` and `sample` work in batches, keep no gradient, and return
     floats on the model's device. For gradients, call `encoder` and `decoder`, which returns logits.
 
-    A conditional model has `classes` classes, and `class_shares` holds the share of each in its
-    training images. Its methods take `labels`: one class number for all images, or one for each.
-    For any other model, `classes` is 0.
+    `classes` is the number of classes of a conditional model, and 0 for any other. `class_shares`
+    holds each class's share of the training images. A conditional model's methods take `labels`:
+    one class number for all images, or one for each.
     """
 
     class_shares: Tensor
@@ -46,7 +47,9 @@ class Model(nn.Module):
         self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
         self.classes = 0 if class_shares is None else len(class_shares)
         if architecture.conditional != bool(self.classes):
-            raise ValueError("class_shares must be given exactly if the model is conditional")
+            raise ValueError(
+                "class_shares is required for a conditional model, and for no other"
+            )
         self.register_buffer("class_shares", class_shares)
         trunk, features, self.decoder = self.new_networks()
         self.encoder: Encoder | None = None
@@ -125,7 +128,7 @@ class Model(nn.Module):
             raise InputError(f"expected latents (n, {self.latent_dim}), got {tuple(codes.shape)}")
 
         def decode(batch: Tensor, labels: Tensor | None) -> Tensor:
-            return conditional.call(self.decoder, batch.float(), labels).sigmoid().contiguous()
+            return conditional.call(self.decoder, batch.float(), labels).sigmoid()
 
         return self._in_batches(decode, codes, labels)
 
@@ -145,7 +148,7 @@ class Model(nn.Module):
             generator: The source of the random numbers. By default torch's global one.
         """
         if self.device.type == "cpu":
-            checks.check_sample_fits(count, self.shape)
+            require_memory(f"a sample of {count:,} images", 4 * count * math.prod(self.shape))
         latents = self._normal(count, self.latent_dim, generator)
         if self.classes and labels is None:
             shares = self.class_shares.to(generator.device if generator else self.device)
@@ -164,11 +167,17 @@ class Model(nn.Module):
         inputs: Tensor,
         labels: Labels | None,
     ) -> Tensor:
-        checked = checks.checked_labels(labels, len(inputs), self.classes)
-        batches = inputs.split(self.batch_size)
-        parts = repeat(None) if checked is None else checked.to(self.device).split(self.batch_size)
-        pairs = zip(batches, parts, strict=False)
-        return torch.cat([function(batch.to(self.device), part) for batch, part in pairs])
+        """Returns the function's outputs for all inputs and labels, computed batch by batch."""
+        checked = conditional.checked_labels(labels, len(inputs), self.classes)
+        for start in range(0, max(len(inputs), 1), self.batch_size):
+            part = slice(start, start + self.batch_size)
+            part_labels = None if checked is None else checked[part].to(self.device)
+            batch = function(inputs[part].to(self.device), part_labels)
+            # A list of small results would fragment the heap, and memory use would keep growing.
+            if not start:
+                outputs = batch.new_empty(len(inputs), *batch.shape[1:])
+            outputs[part] = batch
+        return outputs
 
 
 def to_unit_range(images: Tensor) -> Tensor:

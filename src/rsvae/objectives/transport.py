@@ -26,20 +26,24 @@ class Transport(Objective):
 
     def loss(self, images: Tensor) -> Tensor:
         latents, settings = self.codes(images), self.settings
-
-        def reconstruction() -> Tensor:
-            return self.log("reconstruction", self.reconstruction_loss(latents, images))
-
-        def penalty() -> Tensor:
-            return self.log("penalty", settings.weight * self.penalty(latents))
-
-        if settings.weight and settings.cost_weight:
-            loss = torch.add(*_STREAMS.run(reconstruction, penalty))  # In parallel in a CUDA graph.
-        else:
-            loss = reconstruction() if settings.cost_weight else penalty()
+        loss = self._paper_loss(latents, images)
         if settings.conditional and settings.label_weight:
             return loss + self.log("label", settings.label_weight * self.label_term(latents))
         return loss
+
+    def _paper_loss(self, latents: Tensor, images: Tensor) -> Tensor:
+        weight = self.settings.weight
+        if not weight:
+            return self.log("reconstruction", self.reconstruction_loss(latents, images))
+        if not self.settings.cost_weight:
+            return self.log("penalty", weight * self.penalty(latents))
+
+        # In a CUDA graph, the two terms are computed in parallel.
+        reconstruction, weighted_distance = _STREAMS.run(
+            lambda: self.reconstruction_loss(latents, images),
+            lambda: weight * self.penalty(latents),
+        )
+        return self.log("reconstruction", reconstruction) + self.log("penalty", weighted_distance)
 
     def penalty(self, latents: Tensor) -> Tensor:
         """Returns the distance from the latents (n, latent_dim) to N(0, I), in float32."""
@@ -52,10 +56,10 @@ class Transport(Objective):
         return value
 
     def label_term(self, latents: Tensor) -> Tensor:
-        """Returns an unbiased estimate of the mean RS distance from one class's latents to all.
+        """Estimates the mean RS distance from one class's latents to all latents.
 
-        The penalty alone would let each class keep to a region of its own. The decoder would then
-        read the class from the latent, and ignore the label that a sample is asked to have.
+        The penalty alone would let each class occupy its own region of the latent space. The
+        decoder would then read the class from the latent, and ignore the label.
         """
         labels, count = self.labels[: len(latents)], len(latents)
         with _in_float32(latents):

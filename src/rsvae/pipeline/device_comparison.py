@@ -61,6 +61,7 @@ def losses(
     training = Training(
         settings, images, images, chosen, labels=labels, test_labels=labels, cuda_graphs=graphs
     )
+    training.objective.begin_epoch(1)
     weights = [*training.objective.parameters()]
     start = [weight.detach().clone() for weight in weights]
     updates = [False, True] if settings.critic_steps > 1 else [True]

@@ -1,1 +1,1 @@
-"""The training loop (`loop.py`), its trace, and the files of a run."""
+"""The training loop (`loop.py`), its state and trace, and the files of a run."""

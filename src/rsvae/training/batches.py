@@ -1,11 +1,12 @@
-"""Brings batches of images to the device, from its own memory or from a memory map of any size."""
+"""Reads training batches, from the device's memory or from a memory map of any size."""
 
 import ctypes
 import mmap
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import torch
@@ -21,24 +22,33 @@ PREFETCHED = 4
 
 
 def place(images: Tensor, device: torch.device) -> Tensor:
-    """Returns the images on the device, if they take at most a quarter of its free memory."""
+    """Moves the images to the device, unless they need over a quarter of a GPU's free memory."""
     if device.type == "cuda" and images.nbytes > torch.cuda.mem_get_info(device)[0] / 4:
         return images
     return images.to(device)
 
 
-def read(images: Tensor, batches: Sequence[Tensor], device: torch.device) -> Iterator[Tensor]:
-    """Yields the images at each tensor of indices in `batches`, on the device."""
+def read(
+    images: Tensor, labels: Tensor | None, batches: Sequence[Tensor], device: torch.device
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    """Yields the images and their labels, on the device, for each tensor of indices."""
+    for indices, batch in zip(batches, _read_images(images, batches, device), strict=True):
+        yield batch, None if labels is None else labels[indices]
+
+
+def _read_images(
+    images: Tensor, batches: Sequence[Tensor], device: torch.device
+) -> Iterator[Tensor]:
     if images.is_cuda or (device.type == "cpu" and images.nbytes <= MAX_BYTES_WITHOUT_PREFETCH):
         yield from (images.index_select(0, indices) for indices in batches)
         return
     # The threads use only NumPy, since a CUDA call would break the capture of a graph.
     pixels, on_host = images.numpy(), [indices.cpu().numpy() for indices in batches]
     with ThreadPoolExecutor(PREFETCHED) as threads:
-        pending: deque[Future[Pixels]] = deque()
-        for number in range(len(on_host)):
-            for indices in on_host[number + len(pending) : number + PREFETCHED + 1]:
-                pending.append(threads.submit(_gather, pixels, indices))
+        reads = (threads.submit(_gather, pixels, indices) for indices in on_host)
+        pending = deque(islice(reads, PREFETCHED))
+        while pending:
+            pending.extend(islice(reads, 1))
             yield torch.from_numpy(pending.popleft().result()).to(device, non_blocking=True)
 
 

@@ -1,4 +1,4 @@
-"""Records for which training steps `rsvae check` found that CUDA graphs match eager mode."""
+"""Remembers the kinds of training step whose CUDA graphs matched eager mode in `rsvae check`."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ SWITCHES = ("weight", "cost_weight", "average", "patch_weight", "label_weight", 
 
 
 def kind_of(settings: Settings, code: dict[str, str]) -> str:
-    """Return a hash that is equal for runs whose training steps have the same operations.
+    """Returns a hash that is equal for runs whose training steps have the same operations.
 
     Args:
         settings: The run's settings.
@@ -29,14 +29,14 @@ def kind_of(settings: Settings, code: dict[str, str]) -> str:
 
 
 def marker_file(kind: str, gpu_name: str) -> Path:
-    """Return the file that exists if that kind of step passed on that GPU, with this torch."""
+    """Returns the file that exists if that kind of step passed on that GPU, with this torch."""
     from rsvae.util.downloads import cache_dir
 
     return cache_dir() / "cuda_graphs" / short_hash([kind, gpu_name, torch.__version__])
 
 
 def decide(cuda_graphs: bool | str, kind: str, device: torch.device) -> bool:
-    """Return whether a run uses CUDA graphs. On a GPU, also log the choice and its reason.
+    """Returns whether a run uses CUDA graphs. On a GPU, also logs the choice and its reason.
 
     Args:
         cuda_graphs: The setting: True, False, or `auto` to use them where the check passed.

@@ -40,12 +40,13 @@ def train_with_checkpoints(
     interval: float,
     before_writing: Callable[[], None],
 ) -> dict[str, Any]:
-    """Train to `last_epoch`, and save a checkpoint every `interval` seconds and on a signal.
+    """Trains to `last_epoch`, and saves a checkpoint every `interval` seconds and on a signal.
 
-    Returns the versions and device that trained the last epoch, perhaps in an earlier process.
+    Returns the `provenance` of the last epoch, which an earlier process may have trained.
     """
-    origin, superseded = provenance(training), None
-    unwritten: Checkpoint | None = None
+    origin = provenance(training)
+    superseded: Path | None = None  # The file to delete once the next checkpoint is written.
+    unwritten: Checkpoint | None = None  # The last complete epoch, to write if training stops.
     written_at, epoch_began = -float("inf"), time.monotonic()
 
     def take() -> Checkpoint:
@@ -72,11 +73,11 @@ def train_with_checkpoints(
     if usable := checkpoints.saved(run, key, last_epoch):
         state = _restore(training, usable[-1])
         print(f"{run}: resuming after {_position(training)}", file=sys.stderr)
-        # The last checkpoint of a shorter run is kept, so that run can be restored at once.
+        # A shorter run's final checkpoint is kept, so that going back to it needs no training.
         superseded = None if state.get("final", True) else usable[-1]
         if training.epoch == last_epoch:
             origin = dict(state.get("provenance", origin))
-            if superseded:
+            if superseded:  # A longer run left this checkpoint, so it is not marked as final yet.
                 write(take())
             training.trace_last_epoch()
             return origin
@@ -108,6 +109,7 @@ def train_with_checkpoints(
 
 
 def provenance(training: Training) -> dict[str, Any]:
+    """Returns the versions, the device and the precision that this process trains with."""
     device = training.device
     return {
         "versions": {"rsvae": __version__, "torch": torch.__version__, "numpy": np.__version__},
@@ -134,7 +136,7 @@ def save_tensors(
 
 @contextmanager
 def _signals_as_exceptions() -> Iterator[None]:
-    """Raise on the first SIGTERM or Ctrl-C, and ignore later ones while the checkpoint is saved."""
+    """Raises on the first SIGTERM or Ctrl-C, and ignores later ones, to save a checkpoint."""
     # Python lets only the main thread handle signals.
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()

@@ -19,8 +19,9 @@ from rsvae.config.settings import Settings
 from rsvae.models import checks
 from rsvae.models.model import as_tensor
 from rsvae.training import checkpoints, graph_checks, traces
-from rsvae.training.loop import Diverged, Training
+from rsvae.training.loop import Training
 from rsvae.training.resuming import provenance, save_tensors, summary, train_with_checkpoints
+from rsvae.training.state import Diverged
 from rsvae.util import code_hashes, files, locks, pixels, runtime, tracking
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import Fingerprint
@@ -47,19 +48,19 @@ def train(
     cuda_graphs: bool | str = "auto",
     checkpoint_seconds: float = 300,
 ) -> None:
-    """Train a model, resuming from any matching checkpoint in the folder `run`.
+    """Trains a model, resuming from any matching checkpoint in the folder `run`.
 
     Args:
         settings: What to train, and how.
-        images: The training images, uint8 (n, channels, height, width). A memory map stays one.
+        images: The training images, uint8 (n, channels, height, width). May be a memory map.
         test_images: The images on which the trace is measured.
         run: The folder of the checkpoints and the TensorBoard logs.
         labels: The class number of each training image, or −1 if it has none.
         test_labels: The same for the test images.
         class_names: The name of each class number, for the record of a conditional run.
         hashes: The dataset's `data_sha256` and `labels_sha256`. By default they are computed.
-        holdout: The dataset's setting. `select` requires that it is above 0.
-        until: An earlier epoch after which to stop. Its checkpoint is kept for good.
+        holdout: The dataset's setting `holdout`, which must be above 0 for `select`.
+        until: An earlier epoch after which to stop. Later training keeps its checkpoint.
         out: The folder of the weights, the trace and the record. By default `run`.
         device: The setting `device`.
         overwrite: Whether to replace a finished run that has other settings.
@@ -79,7 +80,8 @@ def train(
         "labels_sha256": pixels.sha256(labels, test_labels),
     }
     fingerprint = records.fingerprint(settings.model_dump(), hashes, code)
-    graphed = graph_checks.decide(cuda_graphs, graph_checks.kind_of(settings, code), chosen)
+    kind = graph_checks.kind_of(settings, code)
+    graphed = settings.optimizer.is_adam and graph_checks.decide(cuda_graphs, kind, chosen)
     with tracking.tracked(code) as used_files:
         training = Training(
             settings,
@@ -96,8 +98,8 @@ def train(
                 print(f"{run}: already trained", file=sys.stderr)
                 return
             checks.check_batch_fits(settings, training.model.shape, len(images), chosen)
-            for left_by_a_kill in run.rglob(f"{files.PARTIAL}*"):
-                left_by_a_kill.unlink()
+            for partial in run.rglob(f"{files.PARTIAL}*"):  # Left by a killed process.
+                partial.unlink()
             key = checkpoints.key_of(run, settings, fingerprint)
             code = checkpoints.fingerprints(run).get(key, fingerprint).code
 
@@ -128,7 +130,7 @@ def train(
 
 @contextmanager
 def _locked(run: Path) -> Iterator[Callable[[], None]]:
-    """Lock the folder, and yield a check to call before each write.
+    """Locks the folder, and yields a check to call before each write.
 
     A job that was suspended for long may have lost its lock to another job.
     """
@@ -151,7 +153,7 @@ def _locked(run: Path) -> Iterator[Callable[[], None]]:
 def _is_finished(
     run: Path, settings: Settings, fingerprint: Fingerprint, stopped_at: int | None, overwrite: bool
 ) -> bool:
-    """Return whether the folder already holds this run.
+    """Returns whether the folder already holds this run.
 
     Raises an error if it holds another finished run, unless this one only adds epochs to it.
     """
@@ -184,7 +186,7 @@ def _is_finished(
 
 
 def describe(training: Training, key: str, hashes: Mapping[str, Any]) -> records.Record:
-    """Return the part of run.json that describes the settings and the images."""
+    """Returns the part of run.json that describes the settings and the images."""
     used = ["data_sha256", *(["labels_sha256"] if training.settings.uses_labels else [])]
     return {
         "format_version": records.FORMAT_VERSION,
@@ -198,6 +200,7 @@ def describe(training: Training, key: str, hashes: Mapping[str, Any]) -> records
 
 
 def write_results(training: Training, run: Path, out: Path, record: records.Record) -> None:
+    """Writes the weights, trace.csv and run.json to `out`. `run` is only for the messages."""
     table = io.StringIO()
     losses = sorted({name for row in training.trace for name in row} - {*traces.COLUMNS})
     writer = csv.DictWriter(table, [*traces.COLUMNS, *losses], lineterminator="\n")
@@ -212,7 +215,7 @@ def write_results(training: Training, run: Path, out: Path, record: records.Reco
             files.write(out / WEIGHTS, b"")
             print(f"{run}: diverged in epoch {record['diverged_epoch']}", file=sys.stderr)
         else:
-            save_tensors((training.best or training.model).state_dict(), out / WEIGHTS)
+            save_tensors(training.selected_model.state_dict(), out / WEIGHTS)
             print(f"{run}: epoch {training.epoch}  {summary(training.trace[-1])}", file=sys.stderr)
-            if training.best:
+            if training.settings.select:
                 print(f"{run}: selected epoch {training.selected_epoch}", file=sys.stderr)

@@ -20,7 +20,7 @@ MAX_SAMPLE_SIDE = 128
 def tensorboard_log(
     training: Training, folder: Path | None, last_epoch: int
 ) -> Iterator[Callable[[], None]]:
-    """Yield a function that logs the epoch that has just ended, unless `folder` is None."""
+    """Yields a function that logs the epoch that has just ended, unless `folder` is None."""
     if folder is None or not find_spec("tensorboard"):
         yield lambda: None
         return
@@ -43,7 +43,7 @@ def tensorboard_log(
 
 
 def _samples(training: Training) -> torch.Tensor:
-    """Return the images that the same latents decode to at every epoch."""
+    """Returns a sheet's images, which are decoded from the same latents at every epoch."""
     count, generator = SHEET_SIDE**2, torch.Generator().manual_seed(0)
     with training.evaluating() as model:
         latents = torch.randn(count, model.latent_dim, generator=generator)

@@ -1,5 +1,7 @@
 """The trace: the test error, the latent distances and the mean training losses, by epoch."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,7 @@ COLUMNS = ("epoch", *METRICS, "seconds")
 class Means:
     """The mean of each named loss over an epoch's steps.
 
-    Each has a sum and a count that are updated in place, so that a CUDA graph can replay `add`.
+    A loss's sum and count are one tensor that is updated in place, so a CUDA graph can run `add`.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -55,12 +57,13 @@ def measure(model: Model, images: Tensor, seed: int, labels: Tensor | None = Non
     """
     if model.encoder is None:
         return {}
-    generator, latents = torch.Generator().manual_seed(seed), model.encode(images, labels=labels)
-    errors = []
-    for start in range(0, len(images), model.batch_size):
-        part = slice(start, start + model.batch_size)
+    generator = torch.Generator().manual_seed(seed)
+    latents, size = model.encode(images, labels=labels), model.batch_size
+    errors = latents.new_empty(math.ceil(len(images) / size))
+    for number in range(len(errors)):
+        part = slice(number * size, (number + 1) * size)
         decoded = model.decode(latents[part], labels=None if labels is None else labels[part])
-        errors.append(decoded.sub_(to_unit_range(images[part].to(model.device))).square_().sum())
+        errors[number] = decoded.sub_(to_unit_range(images[part].to(model.device))).square_().sum()
     if model.encoder.noise_dim:
         latents = model.encode(images, labels=labels, generator=generator)
     exact = radon_sobolev(latents).item()
@@ -68,7 +71,7 @@ def measure(model: Model, images: Tensor, seed: int, labels: Tensor | None = Non
     radii, dim = latents.double().norm(dim=1), model.latent_dim
     bias = (xi(radii, dim, kernel=Energy(normal="paper")) - xi(radii, dim)).mean().item()
     return {
-        "reconstruction": torch.stack(errors).double().sum().item() / len(images),
+        "reconstruction": errors.double().sum().item() / len(images),
         "rs": exact,
         "rs_paper": exact + bias,
         "sw": sliced_wasserstein(latents, generator=generator).item(),
