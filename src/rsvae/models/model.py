@@ -47,9 +47,7 @@ class Model(nn.Module):
         self.latent_dim = architecture.latent_dim or (8 if is_like_mnist(shape) else 64)
         self.classes = 0 if class_shares is None else len(class_shares)
         if architecture.conditional != bool(self.classes):
-            raise ValueError(
-                "class_shares is required for a conditional model, and for no other"
-            )
+            raise ValueError("class_shares is required for a conditional model, and for no other")
         self.register_buffer("class_shares", class_shares)
         trunk, features, self.decoder = self.new_networks()
         self.encoder: Encoder | None = None
