@@ -45,7 +45,7 @@ def prepared(
     folder = cache_dir() / "prepared" / short_hash([str(origin), options])
     hashes = FileHashes(folder / "hashes.json")
     # Hashing comes before reading, so a change during the reading is noticed at the next start.
-    code = hash_code(open_split.__module__)
+    code = hash_code(Prepared.__module__)
     version = folder / short_hash([_content_hash(source, labels, hashes), code])
     paths = {name: version / f"{name}.npy" for name in ARRAYS}
     summary = version / "summary.json"  # It is written last.
