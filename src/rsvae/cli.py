@@ -84,7 +84,8 @@ def train(
     size: Size = None,
     white: White = None,
     holdout: Annotated[
-        int | None, Option(help="Test on this many training images, as `select` requires.")
+        int | None,
+        Option(help="Hold out this many training images as the test set. `select` needs it."),
     ] = None,
     data_dirs: DataDirs = None,
     device: Device = "auto",
@@ -123,7 +124,8 @@ def sample(
     run: Run,
     out: Images,
     count: Annotated[
-        int | None, Option(min=1, help="The number of images.", show_default="64, or 8 by class")
+        int | None,
+        Option(min=1, help="The number of images.", show_default="64, or 8 with --by-class"),
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds the latents.")] = 0,
     sampler: Annotated[
@@ -135,7 +137,8 @@ def sample(
     ] = None,
     label: Label = None,
     by_class: Annotated[
-        bool, Option("--by-class", help="For a conditional model: a row of --count for each class.")
+        bool,
+        Option("--by-class", help="For a conditional model: draw --count images of each class."),
     ] = False,
     white: White = None,
     data_dirs: DataDirs = None,
@@ -167,7 +170,9 @@ def sample(
     elif model.encoder is None:
         raise InputError(f"--sampler {sampler} needs an encoder, and {run} is a GAN")
     elif data:
-        encoded = encoding.encode(run, model, _open_for(model, data, white, data_dirs, out))
+        images = _open_for(model, data, white, data_dirs, out)
+        # If the source has labels, --label selects its images. Otherwise it gives their class.
+        encoded = encoding.encode(run, model, images, None if images.classes else label)
         # Shuffled, because a folder lists its images by class and gmm fits only the first ones.
         generator = torch.Generator().manual_seed(0)
         encoded = encoded.rows(torch.randperm(len(encoded.values), generator=generator))
@@ -248,7 +253,7 @@ def score(
     precision: Annotated[
         Literal["float32", "tf32", "float16", "bfloat16"] | None,
         Option(
-            help="The precision of the network. The last two affect the scores.",
+            help="The precision of the network. float16 and bfloat16 change the scores.",
             show_default="tf32 on a GPU where `rsvae check` has passed, else float32",
         ),
     ] = None,

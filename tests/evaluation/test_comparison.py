@@ -11,6 +11,7 @@ from support import blobs
 
 from rsvae.evaluation import comparison
 from rsvae.evaluation.extraction import Features
+from rsvae.evaluation.scoring import write_scores
 
 
 class BlockMeans:
@@ -157,3 +158,14 @@ def test_a_mistake_is_named_before_any_features(score, arguments, cause):
     np.savez("negative.npz", mu=np.zeros(16), sigma=-np.eye(16))
     assert cause in score(*arguments.split(), ok=False)
     assert BlockMeans.seen == []
+
+
+def test_a_score_is_recorded_as_tf32_if_either_set_used_it(score, tmp_path):
+    score("real.npy", "--save-stats", "real.npz")
+    assert score("real.npz", "a.npy", "--precision", "tf32")["features"]["precision"] == "tf32"
+    paths = {name: tmp_path / name for name in ("real", "generated", "score")}
+    for name, precision in (("real", "float32"), ("generated", "tf32")):
+        origin = {"network": "inception", "weights_sha256": "w", "precision": precision}
+        Features(torch.eye(12), origin).save(paths[name])
+    write_scores(**paths)
+    assert json.loads(paths["score"].read_text())["features"]["precision"] == "tf32"

@@ -135,3 +135,10 @@ def test_a_class_that_was_never_trained_on_is_refused(cli):
     assert "no training image" in cli("sample", "gaps", "--label", 1, "--out", "s.npy", ok=False)
     rsvae.train(IMAGES, labels=LABELS, out="plain", epochs=1)
     assert "conditional: true" in cli("sample", "plain", "--label", 1, "--out", "s.npy", ok=False)
+
+
+def test_a_sampler_takes_unlabelled_images_as_the_label(cli, trained):
+    np.save("dark.npy", IMAGES[LABELS == 0])
+    options = "--sampler", "gmm", "--data", "dark.npy", "--label", "dark"
+    cli("sample", trained, *options, "--count", 6, "--out", "s.npy")
+    assert set(classes_of("s.npy")) == {0}

@@ -20,7 +20,7 @@ from rsvae.config.registry import EXTRACTORS, metric_name
 from rsvae.data.collection import Collection
 from rsvae.evaluation.extraction import Extractor, Features, tf32_marker
 from rsvae.evaluation.scoring import scores
-from rsvae.evaluation.weights import locate, same_origin
+from rsvae.evaluation.weights import joint_origin, locate, same_origin
 from rsvae.metrics import frechet_distance
 from rsvae.util import files
 from rsvae.util.code_hashes import hash_code
@@ -88,7 +88,7 @@ class Network:
     data_dirs: list[Path]
     device: torch.device
     precision: str | None
-    """By default tf32 on a GPU where `rsvae check` has passed it, and float32 elsewhere."""
+    """None means tf32 on a GPU where `rsvae check` has passed, and float32 elsewhere."""
     compiled: bool = False
 
     @cached_property
@@ -154,7 +154,7 @@ def _score(
     record = values | {
         "real_images": first.get("images"),
         "generated_images": second.get("images"),
-        "features": (second.get("features", {}) | first.get("features", {})) or None,
+        "features": joint_origin(first.get("features", {}), second.get("features", {})) or None,
         "generated": generated.name,
     }
     fewest = min(each.get("images", PUBLISHED_IMAGES) for each in (first, second))

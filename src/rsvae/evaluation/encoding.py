@@ -1,4 +1,4 @@
-"""Encodes and reconstructs any source with a trained run, and matches their classes by name."""
+"""Encodes and reconstructs a source with a trained run. Their classes are matched by name."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,10 @@ from rsvae.util.pixels import Pixels, joined
 
 
 def encode(run: Path, model: Model, images: Collection, label: str | None = None) -> Latents:
-    """Returns the images' latents. A conditional model takes `label`, or else their own labels."""
+    """Returns the images' latents.
+
+    A conditional model encodes all the images as the class `label`, or else each as its own class.
+    """
     labels = _labels(run, model, images, label)
     batches = (model.encode(x, labels=y).cpu().numpy() for x, y in _batches(model, images, labels))
     latents = torch.from_numpy(joined(batches, len(images)))
@@ -58,7 +61,7 @@ def _class_names(run: Path, model: Model) -> list[str]:
 
 
 def _labels(run: Path, model: Model, images: Collection, label: str | None) -> Labels | None:
-    """Returns the model's class numbers for the images, whose source may number differently."""
+    """Returns each image's class as the model numbers it, which may differ from the source."""
     if label is not None:
         return np.full(len(images), class_number(run, model, label))
     if not model.classes:

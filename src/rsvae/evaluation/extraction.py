@@ -88,7 +88,7 @@ class Extractor:
 
 
 def tf32_marker(extractor: str, gpu_name: str) -> Path:
-    """Returns the file that exists if `rsvae check` passed these TF32 features on that GPU."""
+    """Returns the file that `rsvae check` creates if a network's TF32 features pass on a GPU."""
     return cache_dir() / "tf32_features" / short_hash([extractor, gpu_name, torch.__version__])
 
 

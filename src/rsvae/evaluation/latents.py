@@ -23,7 +23,7 @@ from rsvae.util.sizes import MAX_TEST_IMAGES
 
 IMAGES_PER_SHEET, INTERPOLATIONS, INTERPOLATION_STEPS = 64, 2, 10
 SAMPLES_PER_CLASS = 8
-# The most rows for images of up to 128 × 128. Larger images get fewer, but at least `MIN_ROWS`.
+# A sheet has at most this many rows. Above 128 × 128 it has fewer, down to `MIN_ROWS`.
 MAX_SHEET_CLASSES, MAX_TRAVERSED_DIMS, MIN_ROWS = 100, 64, 10
 # The values that a traversed dimension takes, in standard deviations of the prior.
 TRAVERSAL = range(-3, 4)
@@ -100,7 +100,7 @@ def save_training_latents(
 
 
 def load_training_latents(run: Path) -> Latents:
-    """Returns a run's saved latents, unless it has been trained further since they were saved."""
+    """Returns a run's saved latents. Raises an error if they are missing or of other weights."""
     if (run / TRAINING_CODES).exists():
         with np.load(run / TRAINING_CODES) as saved:
             if saved["weights_sha256"] == files.sha256(run / WEIGHTS):
@@ -178,7 +178,7 @@ def _sheets(model: Model, images: Pixels, labels: NDArray[Any], seed: int) -> di
     return sheets | {
         "originals": originals,
         "reconstructions": decoded(model, latents, labels[: len(originals)]),
-        # Each half of a path is decoded as the class of its end.
+        # A conditional model decodes each step as the class of the nearer end.
         "interpolations": decoded(model, paths, ends.labels.repeat(INTERPOLATION_STEPS // 2)),
     }
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rsvae.config.registry import SCORES, metric_name
 from rsvae.evaluation.extraction import Features
-from rsvae.evaluation.weights import same_origin
+from rsvae.evaluation.weights import joint_origin, same_origin
 from rsvae.util import files
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
@@ -14,7 +14,8 @@ def write_scores(*, real: Path, generated: Path, score: Path) -> None:
     """Writes the scores of two feature files to `score`, with their sizes and their origin."""
     a, b = Features.load(real), Features.load(generated)
     counts = {"real_images": len(a.values), "samples": len(b.values)}
-    files.write_json(score, {"scores": scores(a, b), **counts, "features": b.origin | a.origin})
+    origin = joint_origin(a.origin, b.origin)
+    files.write_json(score, {"scores": scores(a, b), **counts, "features": origin})
 
 
 def scores(real: Features, generated: Features) -> dict[str, float]:

@@ -43,6 +43,14 @@ def same_origin(a: Mapping[str, str], b: Mapping[str, str]) -> bool:
     return same_weights and a["network"] == b["network"] and len(precisions) == 1
 
 
+def joint_origin(real: Mapping[str, str], generated: Mapping[str, str]) -> dict[str, str]:
+    """Returns the origin to record for a score. Its precision is tf32 if either set's is."""
+    origin = {**generated, **real}
+    if generated.get("precision") == "tf32":
+        origin["precision"] = "tf32"
+    return origin
+
+
 def _dinov2_folder(name: str) -> Path:
     """Returns the folder `name`, or downloads the model of that name from Hugging Face."""
     if find_spec("transformers") is None:
