@@ -84,5 +84,22 @@ images = torch.rand(12, 1, 16, 16)
 before = state()
 rsvae.train(images, out="run", epochs=1)
 assert state() == before
+
+import rsvae.training.runs
+train, matmul = rsvae.training.runs.train, torch.backends.mkldnn.matmul
+
+def train_in_float32(*arguments, **options):
+    assert matmul.fp32_precision != "bf16"
+    train(*arguments, **options)
+
+rsvae.training.runs.train = train_in_float32
+torch.backends.cuda.matmul.fp32_precision = "tf32"
+torch.backends.cudnn.conv.fp32_precision = "ieee"
+rsvae.train(images, out="newer_flags", epochs=1)
+assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+torch.set_float32_matmul_precision("medium")  # On a CPU, this allows bfloat16.
+rsvae.train(images, out="older_flags", epochs=1)
+assert torch.get_float32_matmul_precision() == "medium"
 """
     run(sys.executable, "-c", program)

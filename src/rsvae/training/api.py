@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from rsvae.config import schema, yaml_files
 from rsvae.config.paths import TRAINING_CODES
 from rsvae.config.settings import Settings
 from rsvae.data.cache import prepared
+from rsvae.data.pixel_range import Array
 from rsvae.evaluation import latents
 from rsvae.models.model import Model
 from rsvae.models.saved import load_run
@@ -43,7 +44,7 @@ def train(
 ) -> Model:
     """Trains a model into the folder `out`, and returns it in evaluation mode, on its device.
 
-    The same call resumes an interrupted run, and only loads a finished one.
+    Calling it again resumes an interrupted run. A finished run is loaded without training.
 
     Args:
         source: A source as in `rsvae.data.load_images`, a dataset of the config, or an array or
@@ -77,9 +78,11 @@ def train(
     chosen.check_holdout(data.holdout)
     if device not in ("auto", "any", "cuda", "cpu"):
         raise InputError(f"device must be auto, any, cuda or cpu, not {device!r}")
-    if isinstance(source, str | Path):
-        # A Path is never a built-in dataset's name.
-        images: Any = data.source or (source if isinstance(source, str) else str(source.absolute()))
+    images: str | Array
+    if isinstance(source, str):
+        images = data.source or source
+    elif isinstance(source, Path):
+        images = str(source.absolute())  # So that Path("mnist") is not the built-in dataset.
     else:
         images = _as_array(source)
 
@@ -130,20 +133,46 @@ def _settings(
     return settings
 
 
-def _as_array(values: Tensor | ArrayLike) -> np.ndarray[Any, Any]:
+def _as_array(values: Tensor | ArrayLike) -> Array:
     return values.numpy(force=True) if isinstance(values, Tensor) else np.asanyarray(values)
 
 
 @contextmanager
 def _restoring_torch() -> Iterator[None]:
-    """Gives training torch's defaults, and afterwards gives the caller its own settings back."""
+    """Sets torch's global state to its defaults, and restores the caller's afterwards."""
     dtype, flushed_subnormals = torch.get_default_dtype(), sys.float_info.min / 2 == 0
     # Asking for a GPU's random state would initialise CUDA, so only one in use is restored.
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     torch.set_default_dtype(torch.float32)
     try:
-        with torch.random.fork_rng(gpus), torch.enable_grad(), runtime.tf32(False):
+        with torch.random.fork_rng(gpus), torch.enable_grad(), _full_precision():
             yield
     finally:
         torch.set_default_dtype(dtype)
         torch.set_flush_denormal(flushed_subnormals)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Keeps float32 from running as TF32 or bfloat16, and then restores the caller's flags.
+
+    torch has an older and a newer set of flags, and refuses to read the older if they disagree.
+    """
+    backends: Any = torch.backends
+    on_gpu = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    operations = [*on_gpu, backends.mkldnn.matmul, backends.mkldnn.conv]
+    newer = [operation.fp32_precision for operation in operations]
+    matmul, cudnn = "highest", True
+    with suppress(RuntimeError):
+        matmul = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        cudnn = backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("highest")
+    backends.mkldnn.conv.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(matmul)
+        backends.cudnn.allow_tf32 = cudnn
+        for operation, precision in zip(operations, newer, strict=True):
+            operation.fp32_precision = precision
