@@ -60,20 +60,27 @@ def test_paths_start_at_the_tables_folder():
 
 
 @pytest.mark.parametrize(
-    "text", ["file_name,text\na/1.png,a cat\n", "file_name\n", "id,label\n", ""]
+    "text",
+    [
+        "file_name,text\na/1.png,a cat\n",
+        'file_name,text\na/1.png,a classic café, "seen\n',
+        "original_filename,label\n1.jpg,cat\n",
+        "Export,\nfile_name,label\na/1.png,x",
+        "file_name\n",
+        "id,label\n",
+        "",
+    ],
 )
 def test_a_table_without_labels_leaves_the_folders_classes(text):
-    assert read(text) == ([0, 0, 1], ("a", "b"))
+    assert read(text, "cp1252") == ([0, 0, 1], ("a", "b"))
     assert open_images("set").passed_over == ("1 other file (metadata.csv)",)
 
 
 @pytest.mark.parametrize(
     ("text", "encoding", "cause"),
     [
-        ("file_name,label\n../outside.png,x", "utf-8", "'../outside.png', which is not an image"),
         ("file_name,label\na/1.png,x\na/1.png,y", "utf-8", "labels 'x' and 'y'"),
         ("file_name,label\na/1.png,x,y", "utf-8", "line 2"),
-        ("Export,\nfile_name,label\na/1.png,x", "utf-8", "file_name"),
         ("file_name,label\na/é.png,x", "cp1252", "UTF-8"),
         ("file_name,label\na/1.png,x", "utf-16", "UTF-8"),
     ],
@@ -88,3 +95,13 @@ def test_an_unpacked_shard_keeps_its_labels():
     Path("set/b/3.cls").write_text("9")
     assert load_labels("set").tolist() == [1, -1, 0]
     assert source_files(Path("set")) == [*IMAGES, "a/1.cls", "b/3.cls"]
+
+
+def test_a_row_without_an_image_is_skipped_and_listed():
+    assert read("file_name,label\n../outside.png,x\nb/3.png,y") == ([-1, -1, 0], ("y",))
+    assert open_images("set").passed_over == ("the labels of 1 missing image (../outside.png)",)
+
+
+@pytest.mark.parametrize("rows", ["1.png,x\n3.png,y", "a/1.png,\nb/3.png,"])
+def test_a_table_that_labels_no_image_leaves_the_folders_classes(rows):
+    assert read(f"filename,class\n{rows}") == ([0, 0, 1], ("a", "b"))

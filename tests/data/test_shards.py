@@ -50,13 +50,14 @@ def test_parquet_keeps_its_class_numbers_and_tests_on_the_labelled_split(layout)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(file.absolute())  # As in Hugging Face's cache.
     Path("hub/preview.png").write_bytes(png(0))
+    Path("hub/README.md").write_text("![](preview.png)")
     Path("hub/hub.py").write_text("raise SystemExit")
     split = open_split("hub").load()
     assert sorted(split.images[:, 0, 0, 0]) == TRAIN
     assert sorted(split.test_images[:, 0, 0, 0]) == VALIDATION
     assert split.labels.tolist() == (split.images[:, 0, 0, 0] % 3).tolist()
     assert split.summary["read"]["classes"] == ["zebra", "ant", "moth", "unused"]
-    unused = ["2 other files (preview.png, hub.py)", "1 column (id)"]
+    unused = ["3 other files (preview.png, README.md, hub.py)", "1 column (id)"]
     assert split.summary["read"]["passed_over"][1:] == unused
     assert shades("hub") == TEST + TRAIN + VALIDATION
     assert load_labels("hub").tolist() == [-1] * 4 + [s % 3 for s in TRAIN + VALIDATION]
@@ -140,7 +141,37 @@ def test_a_shard_with_a_link_or_a_second_image(name, kind, cause):
         load_images("webdataset")
 
 
-def test_a_folder_of_images_stays_one_beside_a_shard():
-    for shade in range(1, 9):
-        Path(f"webdataset/{shade}.png").write_bytes(png(shade * 20))
-    assert shades("webdataset") == [*range(20, 180, 20)]
+@pytest.mark.parametrize(("count", "other_file"), [(1, "notes.txt"), (8, "README.md")])
+@pytest.mark.parametrize("folder", ["webdataset", "parquet"])
+def test_a_folder_of_images_stays_one_beside_shards(folder, count, other_file):
+    Path(folder, other_file).touch()
+    expected = [20 * number for number in range(1, count + 1)]
+    for shade in expected:
+        Path(f"{folder}/{shade:03}.png").write_bytes(png(shade))
+    assert shades(folder) == expected
+
+
+def test_a_split_inside_a_tar_is_not_mixed():
+    for shade in TRAIN + TEST:
+        path = Path("set", "train" if shade in TRAIN else "test", f"{shade}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(png(shade))
+    shutil.make_archive("download/set", "tar", "set")
+    with pytest.raises(InputError, match="hold train/ and test/"):
+        open_split("download")
+    assert shades("download/set.tar:test") == TEST
+
+
+def test_labels_follow_their_images_across_row_groups_and_a_holdout():
+    Path("rows").mkdir()
+    for name, values in {
+        "extra": range(1, 9),
+        "test": range(10, 20),
+        "train": range(20, 250),
+    }.items():
+        table = pa.table({"image": [*map(png, values)], "label": [shade % 7 for shade in values]})
+        pq.write_table(table, f"rows/{name}-0.parquet", row_group_size=33)
+    split = open_split("rows", holdout=30).load()
+    train, held_out = split.images[:, 0, 0, 0], split.test_images[:, 0, 0, 0]
+    assert sorted([*train, *held_out]) == [*range(20, 250)]
+    assert [*split.labels, *split.test_labels] == [*train % 7, *held_out % 7]

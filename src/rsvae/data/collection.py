@@ -52,8 +52,11 @@ class Collection:
     outside_split: tuple[str, ...] = ()
     """The folders, files or arrays whose images are in neither part."""
     passed_over: tuple[str, ...] = ()
+    """Whatever else of the source was skipped, in words."""
     selection: str = "no split applied"
     """How `indices` were chosen, in words."""
+    temporary_files: tuple[object, ...] = ()
+    """The temporary files or folders that `read` needs. They are deleted with the collection."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -84,7 +87,7 @@ class Collection:
         """Returns the training and test images: the source's own, or a random sixth for testing.
 
         Both are shuffled, because folders list their images by class and a score may use only the
-        first ones. With `holdout`, that many training images replace the test images.
+        first ones. With `holdout`, that many images leave the training set and become the test set.
         """
         random = np.random.default_rng(seed)
         if self.parts:
@@ -124,7 +127,7 @@ def require_image_memory(name: str, count: int, shape: Shape) -> None:
 
 
 def announce(images: Collection, test: Collection | None = None, copies: int = 0) -> dict[str, Any]:
-    """Prints one line on stderr that says what was read, and returns it with its facts.
+    """Prints one line on stderr that says what was read, and returns summary.json's `read`.
 
     For a split, `copies` is the number of `test` images that are also among the training `images`.
     """

@@ -16,16 +16,16 @@ from typing import IO, NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from rsvae.data import shards
 from rsvae.data.collection import Collection, ReadOptions, counted, mention, short_list
-from rsvae.data.image_files import ImageFiles, is_image
-from rsvae.data.labels import label_files, number_texts, read_label_files
-from rsvae.data.splits import Folder, FolderSplit, find_folder_split, folder_classes
+from rsvae.data.image_files import is_image, open_image_files
+from rsvae.data.labels import number_texts, read_label_files
+from rsvae.data.shards import open_shards
+from rsvae.data.splits import FolderSplit, find_folder_split, folder_classes, folder_of
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_disk, size_on_disk
 
-# Beside shards, fewer image files than a training set needs are taken for a README's pictures.
-MIN_IMAGE_FILES = 8
+# Beside shards and a README.md, this many image files are taken for the README's pictures.
+MAX_README_PICTURES = 7
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
 # An archive may unpack to 1 GB, or to 200 times its size. Real images compress far less.
 ALWAYS_ALLOWED_BYTES, MAX_COMPRESSION = 10**9, 200
@@ -44,71 +44,61 @@ class Listing(NamedTuple):
     """Links to a folder that is already listed, or to a parent."""
 
     def shards(self) -> list[str]:
-        """Returns the tar files or else the parquet files, unless the images are the dataset."""
-        candidates = self.other_files if len(self.images) < MIN_IMAGE_FILES else []
-        kinds = ([p for p in candidates if p.lower().endswith(end)] for end in shards.SUFFIXES)
-        return next(filter(None, kinds), [])
+        """Returns the tar or parquet files that hold the dataset, or none if the images do."""
+        has_readme = any(path.rpartition("/")[2] == "README.md" for path in self.other_files)
+        if len(self.images) > (MAX_README_PICTURES if has_readme else 0):
+            return []
+        tars = [path for path in self.other_files if path.lower().endswith(".tar")]
+        # Tars come first, because img2dataset writes a parquet file of metadata beside each.
+        return tars or [path for path in self.other_files if path.lower().endswith(".parquet")]
 
 
-def open_folder(root: Path, name: str, options: ReadOptions, owner: object = None) -> Collection:
-    """Opens the images below `root`. The collection keeps `owner`, a temporary folder, alive."""
+def open_folder(root: Path, name: str, options: ReadOptions) -> Collection:
+    """Opens the image files or the shards below `root`, which messages call `name`."""
     listing, split = inspect_folder(root, name, to_split=options.to_split)
-    if used := set(listing.shards()):
-        images = shards.open_shards(root, name, listing.shards(), options, owner)
+    if shard_paths := listing.shards():
+        images, used = open_shards(root, name, shard_paths, options), set(shard_paths)
+        stray_rows = []
     else:
-        label_paths = label_files(listing.other_files)
-        labels, used = read_label_files(root, name, label_paths, listing.images)
-        images = _open_image_files(root, name, listing.images, labels, split, options, owner)
+        labels, used, stray_rows = read_label_files(root, name, listing.other_files, listing.images)
+        images = _open_images(root, name, listing.images, labels, split, options)
         used.update(listing.images)
     unused = [path for path in listing.images + listing.other_files if path not in used]
     passed_over = mention("repeated folder", listing.repeats) + mention("other file", unused)
+    passed_over += [f"the labels of {text}" for text in mention("missing image", stray_rows)]
     return replace(images, passed_over=(*passed_over, *images.passed_over))
 
 
-def _open_image_files(
+def _open_images(
     root: Path,
     name: str,
     paths: list[str],
     labels: dict[str, str],
     split: FolderSplit | None,
     options: ReadOptions,
-    owner: object,
 ) -> Collection:
-    """Opens image files. Their classes are `labels`, by path, or else the folders' names."""
-    folders = {path: _folder_of(path) for path in paths}
-    if labels:
+    """Opens image files. `labels` gives their classes by path, or else their folders' names do."""
+    folders = list(map(folder_of, paths))
+    if any(labels.values()):
         numbers, classes = number_texts([labels.get(path, "") for path in paths])
-        label_of = dict(zip(paths, numbers.tolist(), strict=True))
     else:
-        class_of = folder_classes(set(folders.values()), split)
+        class_of = folder_classes(set(folders), split)
         classes = tuple(sorted(set(class_of.values())))
         number_of = {class_name: number for number, class_name in enumerate(classes)}
-        label_of = {path: number_of.get(class_of.get(folders[path], ""), -1) for path in paths}
-    part_of = {path: split.part_of(folders[path]) for path in paths} if split else {}
-    outside = [path for path, part in part_of.items() if not part]
-    if split and options.to_split:
-        paths = [path for path in paths if part_of[path]]
+        numbers = np.array([number_of.get(class_of.get(folder, ""), -1) for folder in folders])
 
-    def open_file(index: int, _owner: object = owner) -> IO[bytes]:
+    def open_file(index: int) -> IO[bytes]:
         return open(f"{root}/{paths[index]}", "rb")  # noqa: PTH123
 
-    files = ImageFiles(open_file, name, paths, options)
-    image_paths = [paths[file] for file, _ in files.frames]
-    parts = {}
-    if split:
-        part_of_image = np.array([part_of[path] for path in image_paths])
-        parts = {part: np.flatnonzero(part_of_image == part) for part in ("train", "test")}
-    return Collection(
-        name,
-        files.shape,
-        np.arange(len(image_paths)),
-        files.read,
-        source_labels=np.array([label_of[path] for path in image_paths], np.int64),
-        classes=classes,
-        parts=parts,
-        split_origin=f"from {split.train}/ and {split.test}/" if split else "",
-        outside_split=(_describe_outside(outside, split),) if split and outside else (),
-        passed_over=tuple(files.passed_over()),
+    parts = [split.part_of(folder) if split else "" for folder in folders]
+    images = open_image_files(name, paths, open_file, numbers, classes, parts, options)
+    if not split:
+        return images
+    outside = [path for path, part in zip(paths, parts, strict=True) if not part]
+    return replace(
+        images,
+        split_origin=f"from {split.train}/ and {split.test}/",
+        outside_split=(_describe_outside(outside, split),) if outside else (),
     )
 
 
@@ -121,7 +111,7 @@ def inspect_folder(root: Path, name: str, *, to_split: bool) -> tuple[Listing, F
         others = f", only {short_list(listing.other_files, 3)}" if listing.other_files else ""
         raise InputError(f"{name} holds no image files{others}")
     try:
-        return listing, find_folder_split(name, set(map(_folder_of, listing.images)))
+        return listing, find_folder_split(name, set(map(folder_of, listing.images)))
     except InputError:
         if to_split:
             raise
@@ -170,15 +160,11 @@ def _visible_entries(folder: Path, name: str) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
-def _folder_of(path: str) -> Folder:
-    return tuple(path.split("/")[:-1])
-
-
 def _describe_outside(paths: list[str], split: FolderSplit) -> str:
     """Names the folders, and then the single files, that are beside the split's folders."""
     places = set()
     for path in paths:
-        folder = _folder_of(path)[: split.depth + 1]
+        folder = folder_of(path)[: split.depth + 1]
         places.add("/".join(folder) + "/" if len(folder) > split.depth else path)
     folders_first = sorted(places, key=lambda place: (not place.endswith("/"), place))
     return f"{counted(len(paths), 'image file')} outside the split ({short_list(folders_first, 5)})"
@@ -194,7 +180,8 @@ def open_archive(archive: Path, options: ReadOptions) -> Collection:
         if isinstance(error, UNPACK_ERRORS):
             raise InputError(f"cannot unpack {archive}: {error}".splitlines()[0]) from None
         raise
-    return open_folder(Path(folder.name), str(archive), options, owner=folder)
+    images = open_folder(Path(folder.name), str(archive), options)
+    return replace(images, temporary_files=(folder, *images.temporary_files))
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -212,7 +199,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _require_space(archive: Path, sizes: Iterable[int], folder: Path) -> None:
-    """Checks the running total after each size, because seeking to a tar's next member is slow."""
+    """Refuses an archive as soon as the `sizes` so far are too large, as listing a tar is slow."""
     allowed = max(ALWAYS_ALLOWED_BYTES, MAX_COMPRESSION * archive.stat().st_size)
     name, total = f"unpacking {archive}", 0
     for size in sizes:

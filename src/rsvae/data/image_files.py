@@ -13,7 +13,15 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from rsvae.data import pixel_range
-from rsvae.data.collection import Indices, ReadOptions, Size, mention, require_image_memory
+from rsvae.data.collection import (
+    Collection,
+    Indices,
+    Labels,
+    ReadOptions,
+    Size,
+    mention,
+    require_image_memory,
+)
 from rsvae.data.pixel_range import SAMPLED_IMAGES, Array, Depth, PixelRange, to_bytes
 from rsvae.util.errors import InputError
 from rsvae.util.pixels import Pixels
@@ -41,11 +49,42 @@ DECODE_ERRORS = (
 )
 
 
-class ImageFiles:
-    """Reads many files as one set. A first pass over them finds the shape and the pixel range.
+def open_image_files(
+    name: str,
+    paths: list[str],
+    open_file: Callable[[int], IO[bytes]],
+    labels: Labels,
+    classes: tuple[str, ...],
+    parts: list[str],
+    options: ReadOptions,
+) -> Collection:
+    """Opens image files as one collection.
 
-    `open_file(index)` opens the file that messages call `paths[index]`.
+    `open_file(index)` opens the file that messages call `paths[index]`. That file has the label
+    `labels[index]`, and `parts[index]` is "train", "test", or "" if it is in neither part.
     """
+    has_split = any(parts)
+    skips_outside = has_split and options.to_split
+    kept = [index for index, part in enumerate(parts) if part or not skips_outside]
+    files = ImageFiles(lambda file: open_file(kept[file]), name, [paths[i] for i in kept], options)
+    origins = [kept[file] for file, _ in files.frames]  # A TIFF may hold several images.
+    part_of_image = np.array(parts)[origins]
+    split = {part: np.flatnonzero(part_of_image == part) for part in ("train", "test")}
+    animated = mention("file", files.with_unused_frames)
+    return Collection(
+        name,
+        files.shape,
+        np.arange(len(origins)),
+        files.read,
+        labels[origins],
+        classes,
+        parts=split if has_split else {},
+        passed_over=tuple(f"the later frames of {text}" for text in animated),
+    )
+
+
+class ImageFiles:
+    """Reads many files as one set. A first pass over them finds the shape and the pixel range."""
 
     def __init__(
         self,
@@ -59,7 +98,7 @@ class ImageFiles:
         self.shape: Shape = (0, 0, 0)
         self.frames: list[tuple[int, int]] = []
         """For each image, the index of its file and its page in that file."""
-        self._with_unused_frames: list[str] = []
+        self.with_unused_frames: list[str] = []
         self._cache: dict[int, Pixels] = {}
         self._free_bytes = MAX_CACHED_BYTES if options.to_load else 0
         with progress(f"reading {name}", len(paths), transient=True) as report:
@@ -84,18 +123,15 @@ class ImageFiles:
                     pixels[row] = frame.pixels(self.shape[1:], self.range.white(frame.depth))
         return pixels
 
-    def passed_over(self) -> list[str]:
-        return [f"the later frames of {text}" for text in mention("file", self._with_unused_frames)]
-
     def _scan(self, file: int) -> None:
-        """Adds each page of a TIFF but its previews and masks, or any other file's first frame."""
+        """Adds a file's first frame or, for a TIFF, every page that is no preview or mask."""
         with self._open(file) as image:
             pages, has_more = [0], getattr(image, "is_animated", False)
             if isinstance(image, TiffImageFile):
                 pages = [n for n in range(image.n_frames) if _is_full_page(image, n)] or [0]
                 has_more = image.n_frames > len(pages)
             if has_more:
-                self._with_unused_frames.append(self.paths[file])
+                self.with_unused_frames.append(self.paths[file])
             for page in pages:
                 frame = Frame(image, page, self._name(file))
                 self._add(file, page, frame.channels, self.options.size or frame.size())
@@ -122,7 +158,7 @@ class ImageFiles:
             self.shape = (channels, *size)
             if len(self.paths) * math.prod(self.shape) > MAX_CACHED_BYTES:
                 self._free_bytes = 0
-            if self.options.to_load and not self.options.to_split:  # A split may be streamed.
+            if self.options.to_load and not self.options.to_split:  # Training can use a memory map.
                 require_image_memory(self.name, len(self.paths), self.shape)
 
     @contextmanager

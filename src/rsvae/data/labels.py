@@ -1,6 +1,5 @@
 """Numbers the classes of a source, and reads labels from `.cls` files and `metadata.csv`."""
 
-import csv
 import os
 import posixpath
 import re
@@ -10,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rsvae.data.collection import Labels, short_list
+from rsvae.data.collection import Labels
 from rsvae.data.pixel_range import Array
 from rsvae.util.errors import InputError, first_line
 
-METADATA = "metadata.csv"
 # The names of a column of labels, in order of preference.
 LABEL_COLUMNS = ("label", "labels", "class", "cls")
 # pandas writes 3 as 3.0 in a column that has an empty cell.
@@ -22,7 +20,7 @@ INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.0)?")
 
 
 def number_classes(labels: Array) -> tuple[Labels, tuple[str, ...]]:
-    """Returns each label's class number, or −1 if it means "no label", and the sorted classes."""
+    """Returns each label's class number (−1 for an unlabelled image) and the sorted classes."""
     values, value_of_image = np.unique(labels, return_inverse=True)
     is_class = _is_class(values)
     numbers = np.where(is_class, is_class.cumsum() - 1, -1)[value_of_image]
@@ -61,64 +59,72 @@ def sample_key(path: str) -> str:
 
 
 def label_files(paths: list[str]) -> list[str]:
-    """Returns those of a folder's files that may hold labels."""
-    return [p for p in paths if p.endswith(".cls") or posixpath.basename(p).lower() == METADATA]
+    """Returns the paths of the `.cls` files and of each `metadata.csv`."""
+    return [path for path in paths if path.endswith(".cls") or _is_metadata(path)]
 
 
 def read_label_files(
-    root: Path, name: str, paths: list[str], images: list[str]
-) -> tuple[dict[str, str], set[str]]:
-    """Returns the label of each of `images` that `paths` label, and the paths that gave any."""
-    labels, used = {}, set()
-    if cls_files := {sample_key(path): path for path in paths if path.endswith(".cls")}:
-        for image in images:
-            if path := cls_files.get(sample_key(image), ""):
-                labels[image] = os.fsdecode((root / path).read_bytes()).strip()
-                used.add(path)
-    tables = [path for path in paths if not path.endswith(".cls")]
-    # A file name is only ever looked up here, so it cannot lead outside the folder.
-    listed = {_normalised(image): image for image in images} if tables else {}
-    for path in tables:
+    root: Path, name: str, other_files: list[str], images: list[str]
+) -> tuple[dict[str, str], set[str], list[str]]:
+    """Reads the labels of `images` from the label files among `other_files`.
+
+    Returns each labelled image's label, the files that gave a label, and the file names that a
+    table lists but that are not among `images`.
+    """
+    labels, used, missing = {}, set(), []
+    # A table's file name is only looked up here and never opened, so it cannot lead outside.
+    by_path = {_normalised(image): image for image in images}
+    cls_files = {sample_key(path): path for path in other_files if path.endswith(".cls")}
+    for image in images:
+        if path := cls_files.get(sample_key(image), ""):
+            labels[image] = os.fsdecode((root / path).read_bytes()).strip()
+            used.add(path)
+    for path in filter(_is_metadata, other_files):
         for file_name, label in _metadata_rows(root / path, f"{name}/{path}"):
-            image = listed.get(_normalised(posixpath.join(posixpath.dirname(path), file_name)), "")
+            image = by_path.get(_normalised(posixpath.join(posixpath.dirname(path), file_name)), "")
             if not image:
-                raise InputError(
-                    f"{name}/{path} lists {file_name!r}, which is not an image in {name}: "
-                    f"give its path from the folder of {METADATA}, or remove its row"
-                )
-            if labels.setdefault(image, label) != label:
+                missing.append(file_name)
+            elif labels.setdefault(image, label) == label:
+                used.add(path)
+            else:
                 raise InputError(
                     f"{name}/{image} has the labels {labels[image]!r} and {label!r}: "
-                    f"remove one from {path}"
+                    f"remove one from {path}, or rename that file to ignore it"
                 )
-            used.add(path)
-    return labels, used
+    return labels, used, missing
+
+
+def _is_metadata(path: str) -> bool:
+    return posixpath.basename(path).lower() == "metadata.csv"
 
 
 def _metadata_rows(path: Path, name: str) -> list[tuple[str, str]]:
-    """Returns the (file name, label) rows, or none if the table holds something else."""
-    # A table with another purpose need not be readable. Without its zeros, UTF-16 is found too.
-    content = path.read_bytes().replace(b"\0", b"").lower()
-    if not (re.search(rb"file.?name", content) and re.search(rb"label|class|cls", content)):
+    """Returns the (file name, label) rows, or none if the header lacks one of those columns."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header = file.readline()
+    separator = max(",;\t", key=header.count)
+    # A table with another purpose is never parsed, so it need not be valid.
+    if not _find_columns(header.split(separator)):
         return []
     import pandas as pd  # Slow to import.
 
     try:
-        table = pd.read_csv(
-            path, sep=None, header=None, engine="python", dtype=str, keep_default_na=False
-        )
-    except (ValueError, csv.Error) as error:
+        table = pd.read_csv(path, sep=separator, header=None, dtype=str, keep_default_na=False)
+    except ValueError as error:
         raise InputError(
-            f"cannot read {name} ({first_line(error)}): save it as UTF-8 CSV"
+            f"cannot read {name} ({first_line(error)}): save it as UTF-8 CSV, or rename it to "
+            "ignore it"
         ) from None
-    header, *rows = table.fillna("").map(str.strip).to_numpy().tolist()
-    columns = [re.sub(r"[\W_]", "", column.lower()) for column in header]
-    label = next((columns.index(column) for column in LABEL_COLUMNS if column in columns), None)
-    if "filename" not in columns:
-        raise InputError(f"{name} has no column file_name in its first row: {short_list(header)}")
-    if label is None:
-        return []
-    return [(row[columns.index("filename")], row[label]) for row in rows if any(row)]
+    columns = _find_columns(table.iloc[0].tolist())
+    rows = table.iloc[1:, columns].fillna("").map(str.strip).to_numpy().tolist()
+    return [(row[0], row[1]) for row in rows if any(row)]
+
+
+def _find_columns(header: list[str]) -> list[int]:
+    """Returns the positions of the file names and of the labels, or none unless it has both."""
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    labels = [names.index(column) for column in LABEL_COLUMNS if column in names]
+    return [names.index("filename"), labels[0]] if labels and "filename" in names else []
 
 
 def _normalised(path: str) -> str:

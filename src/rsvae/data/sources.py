@@ -54,7 +54,7 @@ def load_labels(source: str | Path, *, data_dirs: Sequence[Path] = DATA_DIRS) ->
     """
     import torch
 
-    # No pixel is converted, so any size and a tiny white just skip the checks of size and range.
+    # The pixels are not needed. Giving a size and a white skips the checks of size and range.
     images = open_images(source, 1, white=1e-30, data_dirs=data_dirs)
     labels = images.labels()
     if labels.max() < 0:
@@ -113,7 +113,7 @@ def without_part(source: str) -> str:
 def source_files(path: Path) -> list[str]:
     """Returns the relative paths of the files that decide a folder's content, or [""] for a file.
 
-    Raises the errors of `open_images` that need no file to be opened.
+    Raises those errors of `open_images` that can be found without opening a file.
     """
     if path.is_dir():
         listing, _ = folders.inspect_folder(path, str(path), to_split=True)
@@ -153,7 +153,7 @@ def _open(source: str | Path, options: ReadOptions, data_dirs: Sequence[Path]) -
 
 
 def _require_known_kind(file: Path) -> None:
-    if not file.name.lower().endswith(arrays.SUFFIXES + folders.ARCHIVE_SUFFIXES + shards.SUFFIXES):
+    if not file.name.lower().endswith((*arrays.SUFFIXES, *folders.ARCHIVE_SUFFIXES, ".parquet")):
         raise InputError(
             f"{file} is not a folder, an archive (.zip, .tar...), an .npy, an .npz or a .parquet"
         )

@@ -17,6 +17,10 @@ TEST_WORDS = ("test", "testing", "val", "valid", "validation", "eval", "evaluati
 Folder = tuple[str, ...]
 
 
+def folder_of(path: str) -> Folder:
+    return tuple(path.split("/")[:-1])
+
+
 def words(name: str) -> list[str]:
     """Splits a name into words: `TrainSet`, `train_set` and `TRAIN-SET2` all give train and set."""
     return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
@@ -31,7 +35,7 @@ def find_split(source: str, names: Collection[str]) -> tuple[str, str] | None:
     """Returns the names of the training and the test images, or None if the names are classes.
 
     A split is a pair of names that differ only in saying train or test, unlike `bullet_train` and
-    `test_tube`. If there is no such pair, most of the names must have one of those words.
+    `test_tube`. Other pairs count only if most of the names say train or test.
     """
     if len(names) < 2:
         return None
