@@ -38,10 +38,8 @@ def prepared(
     A large set is written to the cache once, and comes back as memory maps until it changes.
     """
     # A folder holds one version of a source. All arrays in memory count as the same source.
-    if isinstance(source, str):
-        origin = Path(source).expanduser().resolve()
-    else:
-        origin = getattr(source, "filename", None)
+    path = source if isinstance(source, str) else getattr(source, "filename", None)
+    origin = Path(path).expanduser().resolve() if path else "memory"
     folder = cache_dir() / "prepared" / short_hash([str(origin), options])
     hashes = FileHashes(folder / "hashes.json")
     # Hashing comes before reading, so a change during the reading is noticed at the next start.
@@ -60,7 +58,7 @@ def prepared(
         if summary.exists():
             print(f"read {version}: {files.read_json(summary)['read']['line']}", file=sys.stderr)
         else:
-            # Without a split, another process has just replaced this version.
+            # `split` is None if another process deleted this version while we waited.
             split = split or open_split(source, labels, data_dirs=data_dirs, **options)
             _make_room(folder)
             print(f"preparing the images in {version}", file=sys.stderr)

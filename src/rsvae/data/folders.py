@@ -24,7 +24,7 @@ from rsvae.data.splits import FolderSplit, find_folder_split, folder_classes, fo
 from rsvae.util.errors import InputError
 from rsvae.util.limits import require_disk, size_on_disk
 
-# Beside shards and a README.md, this many image files are taken for the README's pictures.
+# Beside shards and a README.md, up to this many images are taken for the README's pictures.
 MAX_README_PICTURES = 7
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
 # An archive may unpack to 1 GB, or to 200 times its size. Real images compress far less.
@@ -56,16 +56,16 @@ class Listing(NamedTuple):
 def open_folder(root: Path, name: str, options: ReadOptions) -> Collection:
     """Opens the image files or the shards below `root`, which messages call `name`."""
     listing, split = inspect_folder(root, name, to_split=options.to_split)
+    missing: list[str] = []
     if shard_paths := listing.shards():
         images, used = open_shards(root, name, shard_paths, options), set(shard_paths)
-        stray_rows = []
     else:
-        labels, used, stray_rows = read_label_files(root, name, listing.other_files, listing.images)
+        labels, used, missing = read_label_files(root, name, listing.other_files, listing.images)
         images = _open_images(root, name, listing.images, labels, split, options)
         used.update(listing.images)
     unused = [path for path in listing.images + listing.other_files if path not in used]
     passed_over = mention("repeated folder", listing.repeats) + mention("other file", unused)
-    passed_over += [f"the labels of {text}" for text in mention("missing image", stray_rows)]
+    passed_over += [f"the labels of {text}" for text in mention("missing image", missing)]
     return replace(images, passed_over=(*passed_over, *images.passed_over))
 
 
