@@ -37,9 +37,11 @@ class Sample(NamedTuple):
     label: str
 
     def open(self) -> IO[bytes]:
-        with open(self.file, "rb", buffering=0) as stream:  # noqa: PTH123
-            stream.seek(self.start)
-            return io.BytesIO(stream.read(self.size))
+        descriptor = os.open(self.file, os.O_RDONLY)  # Quicker than a file object for each image.
+        try:
+            return io.BytesIO(os.pread(descriptor, self.size, self.start))
+        finally:
+            os.close(descriptor)
 
 
 def open_shards(root: Path, name: str, paths: list[str], options: ReadOptions) -> Collection:
