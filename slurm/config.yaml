@@ -39,6 +39,7 @@ group-components: [run=8]
 # A retry gets more memory and time, and training resumes from its checkpoint.
 retries: 3
 keep-going: true
+slurm-no-requeue: true  # Snakemake submits a preempted job again itself.
 latency-wait: 60
 # sacct needs an accounting database, which not every cluster has.
 slurm-status-command: squeue

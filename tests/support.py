@@ -14,6 +14,9 @@ REPOSITORY = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 }
+# Root would ignore that stored files are read-only.
+AS_A_USER = ["setpriv", "--inh-caps=-dac_override", "--bounding-set=-dac_override"]
+AS_A_USER *= os.geteuid() == 0 and bool(shutil.which("setpriv"))
 
 
 def blobs(count, shape=(1, 16, 16), seed=0):
@@ -56,7 +59,7 @@ class Project:
         return self.folder / name
 
     def run(self, *command, **options):
-        return run(*command, cwd=self.folder, env=self.env, **options)
+        return run(*AS_A_USER, *command, cwd=self.folder, env=self.env, **options)
 
     def command(self, *arguments, config=()):
         changes = ["--config", *config] if config else []

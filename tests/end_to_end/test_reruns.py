@@ -164,7 +164,7 @@ def test_keep_takes_only_what_the_last_plan_announced(study):
     study.snakemake("-n", "scores", config=["experiment=other"])
     study.snakemake("-n", "scores")
     study.edit("losses.py", "1.0 *", "2.0 *")
-    assert "Kept no run" in study.run("rsvae", "keep")
+    assert "Kept nothing" in study.run("rsvae", "keep")
     study.edit("losses.py", "2.0 *", "1.0 *")
     assert study.run("rsvae", "keep") == f"Kept {RUN}\n"
 
@@ -174,11 +174,36 @@ def test_forcerun_undoes_a_mistaken_keep(study):
     study.edit("losses.py", "1.0 *", "-500.0 *")
     study.snakemake("-n", "scores")
     study.run("rsvae", "keep")
-    output = study.snakemake("scores", "--forcerun", "train")
+    while_training(study, interrupt, "scores", "--forcerun", "train")
+    output = study.snakemake("scores")
+    assert {"classifier", "features"} & rules(output)
     assert trained_runs(output) == {"t/mine/seed0"}
     assert "resuming" not in output
     assert errors(study) != first
     assert "Nothing to be done" in study.snakemake("scores")
+
+
+def test_keep_works_after_a_start_by_mistake_and_sees_newly_opened_files(study):
+    trained = weights(study)
+    (study / "scale.txt").write_text("1.0")
+    study.edit("losses.py", "1.0 *", "float(open('scale.txt').read()) *")
+    options = "--config", "config.yaml", "--model", "mine", "--epochs", "1", "--out", "short"
+    study.run("rsvae", "train", "--data", "t", *options)
+    shutil.copytree(study / "short/checkpoints", study / RUN / "checkpoints", dirs_exist_ok=True)
+    assert "1 for a change of code" in study.snakemake("-n", "scores")
+    assert study.run("rsvae", "keep") == f"Kept {RUN}\n"
+    assert "train" not in rules(study.snakemake("-n", "scores"))
+    assert weights(study) == trained
+    (study / "scale.txt").write_text("-500.0")
+    assert "code (scale.txt)" in study.snakemake("-n", "scores")
+
+
+def test_deleted_stored_files_are_made_again_with_all_that_depends_on_their_content(study):
+    for pattern in ("data/t/*/train.npy", "networks/t/classifier/*/receipt.json"):
+        next((study / "results/s/store").glob(pattern)).unlink()
+    planned = rules(study.snakemake("-n", "scores"))
+    assert {"data", "classifier", "test_features", "features", "score"} <= planned
+    assert not {"train", "samples"} & planned
 
 
 def test_keep_asks_which_version_when_a_later_one_is_unfinished(study):

@@ -73,4 +73,4 @@ rule fetch:
     """Every dataset and weight file, for a cluster whose nodes have no internet."""
     input:
         plan.outputs_of("data", "inception_weights", "dinov2_weights", "authors_weights"),
-        [] if paths.experiment().exists() else plan.description,  # For `rsvae status`.
+        [] if paths.experiment().exists() else plan.experiment_json,  # For `rsvae status`.

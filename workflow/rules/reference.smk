@@ -6,7 +6,7 @@ rule merge:
     """Add this experiment's finished runs to results/reference. This trains nothing."""
     input:
         plan.outputs_of("study"),
-        plan.description,
+        plan.experiment_json,
         preset="workflow/presets/reference.yaml",
     log:
         "<logs>/merge.log",

@@ -57,7 +57,7 @@ for target, artifact in plan.artifacts.items():
             target
         input:
             plan.results_for(target),
-            plan.description,
+            plan.experiment_json,
             plan.from_users_rules if artifact.is_page else [],
         output:
             out=report(
@@ -80,7 +80,7 @@ for target, artifact in plan.artifacts.items():
 rule paper:
     input:
         plan.results_for("paper"),
-        plan.description,
+        plan.experiment_json,
         plan.from_users_rules,
     output:
         report("<results>/paper.pdf", caption="../report/caption.rst", category="Paper"),
@@ -98,7 +98,7 @@ rule paper:
 use rule paper as arxiv with:
     input:
         plan.results_for("arxiv"),
-        plan.description,
+        plan.experiment_json,
         plan.from_users_rules,
     output:
         "<results>/arxiv.tar.gz",

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rsvae.config import records
-from rsvae.config.paths import CHECKPOINTS, RECORD, VERSIONS, WEIGHTS
+from rsvae.config.paths import CHECKPOINTS, RECORD, STATE, VERSIONS, WEIGHTS, Paths
 from rsvae.pipeline import versions
 from rsvae.pipeline.jobs import Jobs
-from rsvae.pipeline.versions import RECEIPT
+from rsvae.pipeline.steps import RESTARTED
+from rsvae.pipeline.versions import FORCED, RECEIPT
 from rsvae.training import checkpoints
 from rsvae.util import files
+from rsvae.util.fingerprints import FileHashes
 
 # For each version's folder or checkpoint, the files in it that rsvae wrote.
 Listing = dict[Path, list[Path]]
@@ -26,9 +28,9 @@ class Unused(NamedTuple):
     """Checkpoints, and what can be made again without training."""
 
 
-def unused(configs: list[Jobs]) -> Unused:
+def unused(paths: Paths, configs: list[Jobs]) -> Unused:
     """Return what is neither at a documented path, nor planned by one of the configs."""
-    paths, planned = configs[0].paths, {job.folder for jobs in configs for job in jobs.all}
+    planned = {job.folder for jobs in configs for job in jobs.all}
     # Until a run is trained again, any of its versions may be the one to go back to.
     waiting = {paths.run(r) for j in configs for r, job in j.train.items() if not job.is_finished()}
     stored = {
@@ -36,10 +38,14 @@ def unused(configs: list[Jobs]) -> Unused:
         for path in paths.root.rglob(RECEIPT)
         if _is_ours(path, paths.root)
     }
-    in_use = _hashes_in_use(configs[0], stored)
+    in_use, linked = _in_use(paths)
     found, kept_runs = Unused({}, {}), set()
     for folder, hashes in sorted(stored.items()):
-        own_files = [*filter(Path.exists, map(folder.joinpath, [*hashes, RECEIPT, ".afresh"]))]
+        own_files = [
+            *filter(Path.exists, map(folder.joinpath, [*hashes, RECEIPT, FORCED, RESTARTED]))
+        ]
+        if folder.resolve() in linked:
+            continue
         if parent := next((one for one in folder.parents if one in found.runs), None):
             found.runs[parent] += own_files
         elif (
@@ -68,18 +74,18 @@ def _is_ours(receipt: Path, root: Path) -> bool:
     return bool(re.fullmatch(pattern, receipt.parent.relative_to(root).as_posix()))
 
 
-def _hashes_in_use(jobs: Jobs, stored: dict[Path, dict[str, str]]) -> set[str]:
-    """Return the hashes of the files at the documented paths."""
-    by_target = {
-        f.resolve() / name: h for f, hashes in stored.items() for name, h in hashes.items()
-    }
-    found = set()
+def _in_use(paths: Paths) -> tuple[set[str], set[Path]]:
+    """Return the hashes of the files at the documented paths, and the folders that they link to."""
+    hashes, linked, cached = set(), set(), FileHashes(STATE / "hashes.json")
     for kind in ("data", "networks", "runs", "features", "scores", "studies"):
-        for folder, folders, names in os.walk(jobs.paths.root / kind):
+        for folder, folders, names in os.walk(paths.root / kind):
             folders[:] = [name for name in folders if name not in (VERSIONS, CHECKPOINTS)]
             for path in filter(Path.is_file, map(Path(folder).joinpath, names)):
-                found.add(by_target.get(path.resolve()) or jobs.hashes.of(path))
-    return found
+                if path.is_symlink():
+                    linked.add(path.resolve().parent)
+                else:
+                    hashes.add(cached.of(path))
+    return hashes, linked
 
 
 def sizes(listing: Listing) -> dict[Path, int]:

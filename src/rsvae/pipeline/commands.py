@@ -70,7 +70,9 @@ def status(folder: Results = Path("results")) -> None:
     from rsvae.pipeline.status import show
 
     for paths in _experiments(folder):
-        show(_jobs(_configs(paths)[0], paths))
+        if (jobs := next(_planned_jobs(paths), None)) is None:
+            raise InputError(f"the config of {paths.root} is outdated: run snakemake --dry-run")
+        show(jobs)
 
 
 @app.command()
@@ -112,7 +114,7 @@ def keep(
     for run in kept:
         print(f"Kept {run}")
     if not kept:
-        print("Kept no run: of those that the last plan announced, none differs in its code alone.")
+        print("Kept nothing: nothing that the last plan announced differs in its code alone.")
 
 
 @app.command()
@@ -128,7 +130,9 @@ def clean(
     from rsvae.pipeline import clean
 
     for paths in _experiments(folder):
-        unused = clean.unused([_jobs(config, paths) for config in _configs(paths)])
+        if not Path("config.yaml").exists():  # Its versions could not be spared.
+            raise InputError(f"{Path.cwd()} has no config.yaml: run this where snakemake runs")
+        unused = clean.unused(paths, [*_planned_jobs(paths)])
         if not any(unused):
             print(f"{paths.root} holds nothing unused")
         for listing, question in (
@@ -236,19 +240,24 @@ def _experiments(folder: Path) -> Iterator["Paths"]:
             yield Paths(whole.relative_to(whole.parents[1]))
 
 
-def _configs(paths: "Paths") -> list["Config"]:
-    """Return the config that last started, the last one planned, and those in the config files."""
+def _planned_jobs(paths: "Paths") -> Iterator["Jobs"]:
+    """Yield the jobs of the config that last started, of the last plan, and of the config files."""
     from rsvae.config import schema
     from rsvae.config.experiment import Experiment
 
     started = Experiment.load(paths.experiment()).config
     plan: dict[str, Any] = files.read_json(paths.planned()) if paths.planned().exists() else {}
     planned = schema.parse(plan["config"]) if plan else started
-    configs = [started.model_copy(update={"data_dirs": planned.data_dirs}), planned]
-    for overrides in (list[str](), plan.get("config_files", [])):
-        with suppress(FileNotFoundError):
-            configs.append(schema.load(*map(Path, overrides), base=Path("config.yaml")))
-    return [config for config in configs if config.experiment == started.experiment]
+    for config in (started.model_copy(update={"data_dirs": planned.data_dirs}), planned):
+        with suppress(InputError):  # It may name a file that has been renamed since.
+            yield _jobs(config, paths)
+    for overrides in (
+        list[Path](),
+        [*filter(Path.exists, map(Path, plan.get("config_files", [])))],
+    ):
+        config = schema.load(*overrides, base=Path("config.yaml"))
+        if config.experiment == started.experiment:
+            yield _jobs(config, paths)
 
 
 def _jobs(config: "Config", paths: "Paths") -> "Jobs":

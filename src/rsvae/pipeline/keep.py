@@ -15,9 +15,10 @@ from rsvae.pipeline import status, steps, versions
 from rsvae.pipeline.jobs import Jobs
 from rsvae.pipeline.versions import RECEIPT, Job
 from rsvae.training import checkpoints
-from rsvae.util import code_hashes, files
+from rsvae.util import code_hashes, files, tracking
 from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import Fingerprint, flat
+from rsvae.util.sizes import Shape
 
 # The outputs that are kept although their own code changed. All others are quick to compute, and
 # are computed again, so that a corrected score never shows an old value.
@@ -27,7 +28,11 @@ Code = dict[str, str]
 
 
 def keep(jobs: Jobs, keys: Collection[str], unfinished: bool | None) -> list[Path]:
-    """Keep what can be kept for the jobs with these keys, and return the kept runs' folders."""
+    """Keep what can be kept for the jobs with these keys.
+
+    Returns the kept runs' folders, and the expensive files that were kept over a change of their
+    own code.
+    """
     pending = [job for job in jobs.all if job.folder.name in keys and not job.is_finished()]
     runs = {job: job.run for job in pending if job.run and job.rule == "train"}
     old_code = {j: _code_in_use(jobs.paths.run(run), j.code, unfinished) for j, run in runs.items()}
@@ -36,17 +41,29 @@ def keep(jobs: Jobs, keys: Collection[str], unfinished: bool | None) -> list[Pat
         if not job.inputs and job.rule != "study":  # Comparing inputs needs the present images.
             steps.run(job, job.files, job.settings)
         elif job not in runs:
-            _keep_derived(job, receipts, jobs)
+            kept += _keep_derived(job, receipts, jobs)
         elif (code := old_code[job]) is not None:
             folder, settings = jobs.paths.run(runs[job]), Settings(**job.settings)
-            present = status.fingerprint(jobs, job)
-            if _keep_training(folder, job.folder, settings, present, code) and folder not in kept:
-                kept.append(folder)
+            shape = tuple(files.read_json(job.inputs["summary"].path)["shape"])
+            present = status.fingerprint(jobs, job)._replace(code=_code_as_run(settings, shape))
+            kept += [folder] if _keep_training(folder, job.folder, settings, present, code) else []
             if (job.folder / RECORD).exists():
                 versions.finish(job, records.read(job.folder)["code"])
     for job in filter(Job.is_finished, pending):
         versions.put_in_use(job, jobs.paths)
-    return kept
+    return [*dict.fromkeys(kept)]
+
+
+def _code_as_run(settings: Settings, shape: Shape) -> Code:
+    """Return the code that training would record. The user's code runs, to show what it opens."""
+    code = code_hashes.hash_code(*records.training_code(settings, shape))
+    if not settings.user_functions:
+        return code
+    from rsvae.pipeline.device_comparison import losses
+
+    with tracking.tracked(code) as used_files:
+        losses(settings, shape, "cpu")
+    return code | used_files
 
 
 def keep_run(run: Path, unfinished: bool | None) -> bool:
@@ -56,7 +73,12 @@ def keep_run(run: Path, unfinished: bool | None) -> bool:
         known.append(records.recorded_fingerprint(records.read(run)))
     nested = (yaml_files.nested(name, value) for name, value in known[-1].settings.items())
     settings = Settings.model_validate(reduce(_deep_merge, nested))
-    planned = code_hashes.hash_code(*records.training_code(settings, None))
+    # A checkpoint records no image shape, but its code shows which network `auto` chose.
+    shapes = (s for name, s in AUTO_SHAPES.items() if f"rsvae/models/{name}.py" in known[-1].code)
+    shape = (
+        records.read(run)["image_shape"] if (run / RECORD).exists() else next(shapes, (3, 32, 32))
+    )
+    planned = code_hashes.hash_code(*records.training_code(settings, tuple(shape)))
     present = Fingerprint(flat(settings.model_dump()), known[-1].inputs, planned)
     code = _code_in_use(run, planned, unfinished)
     return code is not None and _keep_training(run, run, settings, present, code)
@@ -100,7 +122,8 @@ def _keep_training(
     ]
     if not old_keys:
         return False
-    code = _present_code(settings, old_code, [*finished.values()])
+    users = [name for name in old_code if not name.startswith("rsvae/") and ":" not in name]
+    code = {name: value for name in users if (value := code_hashes.hash_file(name))} | present.code
     key = checkpoints.key_of(run, settings, present._replace(code=code))
     checkpoints.register(run, key, present._replace(code=code))
     for old in (path for old_key in old_keys for path in checkpoints.saved(run, old_key)):
@@ -119,17 +142,6 @@ def _keep_training(
     return True
 
 
-def _present_code(settings: Settings, old_code: Code, finished: list[records.Record]) -> Code:
-    """Return the hashes that the run would record now, with the user's files that it opened."""
-    # Which network `auto` chose shows in the old code, since a checkpoint records no image shape.
-    shapes = (shape for name, shape in AUTO_SHAPES.items() if f"rsvae/models/{name}.py" in old_code)
-    users = [name for name in old_code if not name.startswith("rsvae/") and ":" not in name]
-    opened = {name: value for name in users if (value := code_hashes.hash_file(name))}
-    channels, height, width = finished[0]["image_shape"] if finished else next(shapes, (3, 32, 32))
-    references = records.training_code(settings, (channels, height, width))
-    return opened | code_hashes.hash_code(*references)
-
-
 def _receipts_by_file(root: Path) -> dict[str, list[Fingerprint]]:
     """Return what each stored file was made from, by the file's hash."""
     found = defaultdict(list)
@@ -139,13 +151,16 @@ def _receipts_by_file(root: Path) -> dict[str, list[Fingerprint]]:
     return found
 
 
-def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) -> None:
-    """Link the files in use into the job's folder, if they came from its settings and inputs."""
+def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) -> list[Path]:
+    """Link the files in use into the job's folder, if they came from its settings and inputs.
+
+    Returns them if they came from other code.
+    """
     shown = [*job.outputs.values()]
     if not all(map(Path.exists, shown)) or not all(
         i.job.is_finished() for i in job.inputs.values()
     ):
-        return
+        return []
     inputs = {role: source.sha256 for role, source in job.inputs.items()}
 
     def fits(earlier: Fingerprint) -> bool:
@@ -158,7 +173,10 @@ def _keep_derived(job: Job, receipts: dict[str, list[Fingerprint]], jobs: Jobs) 
         is_comparable = bool(earlier.inputs.keys() & inputs.keys())
         return same and is_comparable and (job.rule in EXPENSIVE or earlier.code == job.code)
 
-    if all(any(map(fits, receipts.get(jobs.hashes.of(path), []))) for path in shown):
-        for path, stored in zip(shown, job.files.values(), strict=True):
-            (files.link if path.suffix != ".json" else files.copy)(path.resolve(), stored)
-        versions.finish(job, job.code)
+    fitting = [[*filter(fits, receipts.get(jobs.hashes.of(path), []))] for path in shown]
+    if not all(fitting):
+        return []
+    for path, stored in zip(shown, job.files.values(), strict=True):
+        (files.link if path.suffix != ".json" else files.copy)(path.resolve(), stored)
+    versions.finish(job, job.code)
+    return [] if any(earlier.code == job.code for earlier in fitting[0]) else shown[:1]

@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import shlex
+import stat
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,15 +24,17 @@ from rsvae.pipeline import reference, status
 from rsvae.pipeline.jobs import Jobs
 from rsvae.pipeline.plan import Plan, check
 from rsvae.pipeline.resources import SLOTS, Resources
-from rsvae.pipeline.versions import Job
+from rsvae.pipeline.versions import FORCED, Job
 from rsvae.report import catalogue, paper_inputs
-from rsvae.util import snapshots
+from rsvae.util import files, snapshots
 from rsvae.util.errors import InputError
 from rsvae.util.gpus import assigned_by_slurm, has_nvidia_driver
 
 Wildcards = Any
 InputFunction = Callable[[Wildcards], Any]
 KEY = r"[0-9a-f]{16}(?:-\d+)?"
+NOT_FORCEABLE = {"data", "classifier", "samples", "latents", "memorisation", "features", "score"}
+NOT_FORCEABLE |= {"test_features", "baseline_features", "baseline_score", "study"}
 
 
 def start(workflow: Any) -> "Rules | Experiment":
@@ -56,7 +59,7 @@ def start(workflow: Any) -> "Rules | Experiment":
             snapshots.save(snapshot, published := reference.experiment(config))
             return published
         check(experiment := Experiment.of(config))
-        jobs = Jobs(experiment, _forced_runs(experiment, {*(options.forcerun or ())}))
+        jobs = Jobs(experiment, _forced(experiment, [*(options.forcerun or ())]))
         plan = Plan(jobs, snapshot)
     except InputError as error:
         sys.exit(f"error in the config: {error}")
@@ -68,10 +71,15 @@ def start(workflow: Any) -> "Rules | Experiment":
     return Rules(workflow, plan, announcement, draws_graph)
 
 
-def _forced_runs(experiment: Experiment, forced: set[str]) -> set[Run]:
-    """Return the runs that `--forcerun` names, by the rule `train` or by one of their files."""
-    names = ((run, experiment.paths.trained(run).values()) for run in experiment.runs() if forced)
-    return {run for run, paths in names if forced & {"train", *map(str, paths)}}
+def _forced(experiment: Experiment, targets: list[str]) -> set[Run | None]:
+    """Return the runs that `--forcerun` names by their files. The rule `train` names everything."""
+    if "train" in targets:
+        return {None, *experiment.runs()}
+    if refused := NOT_FORCEABLE & {*targets}:
+        sys.exit(f"error: --forcerun cannot remake {min(refused)} alone: force `train`")
+    named = {os.path.abspath(target) for target in targets}  # noqa: PTH100
+    own = ((run, experiment.paths.trained(run).values()) for run in experiment.runs() if named)
+    return {run for run, paths in own if named & {*map(os.path.abspath, paths)}}
 
 
 def shell_prefix(*, conda: bool, fork_server: bool = False) -> str:
@@ -119,8 +127,15 @@ class Rules:
     def on_start(self) -> None:
         if self.announcement:
             self.announcement.make()
-        needs_gpu = any(job.rule.name == "check" for job in self.workflow.dag.needrun_jobs())
-        if needs_gpu and not self.workflow.non_local_exec and has_nvidia_driver():
+        due = [*self.workflow.dag.needrun_jobs()]
+        for job in filter(None, (self.plan.jobs.get(one.wildcards.get("key")) for one in due)):
+            if job.is_forced:
+                files.write(job.folder / FORCED, "")
+        if (
+            any(job.rule.name == "check" for job in due)
+            and not self.workflow.non_local_exec
+            and has_nvidia_driver()
+        ):
             mps_daemon.start()
 
     def unfinished(self, rule: str) -> str:
@@ -152,7 +167,7 @@ class Rules:
     def settings(self, wildcards: Wildcards) -> str:
         """Return the job's settings as JSON."""
         job = self._job(wildcards)
-        if job in self.plan.pending and job.folder.exists():  # A killed job left files behind.
+        if job in self.plan.pending and job.folder.exists():  # Some of its files are left.
             self._force([path for path in job.files.values() if path.exists()])
         if self.announcement:
             self.announcement.add(job)
@@ -176,7 +191,7 @@ class Rules:
         return paths
 
     def always(self, output: str) -> InputFunction:
-        """Return an input function that forces the job with this output, if it is needed."""
+        """Return an input function that makes Snakemake ignore this output of an earlier call."""
 
         def no_input(wildcards: Wildcards) -> list[str]:
             self._force([self.paths.root / output.format(**wildcards)])
@@ -190,7 +205,9 @@ class Rules:
         if (output := self.plan.stored.get(path)) is None:
             return [str(self.paths.store("not a result of this experiment"))]
         is_outdated = output.job in self.plan.pending or output.job in self.plan.not_in_use
-        return self._inputs([str(output.path)], [path], is_outdated) + self.description(wildcards)
+        return self._inputs([str(output.path)], [path], is_outdated) + self.experiment_json(
+            wildcards
+        )
 
     def results_for(self, name: str) -> InputFunction:
         """Return an input function for the results that a figure, a table or the paper reads."""
@@ -205,7 +222,7 @@ class Rules:
 
         return paths
 
-    def description(self, wildcards: Wildcards) -> list[str]:
+    def experiment_json(self, wildcards: Wildcards) -> list[str]:
         """Return experiment.json, whose job also puts finished versions in use."""
         if self.announcement:
             self.announcement.is_due = True
@@ -251,5 +268,8 @@ class Rules:
 
     def _force(self, outputs: list[Path]) -> None:
         """Do what `--forcerun` does for these files, without making them targets."""
+        for path in outputs:  # Snakemake refuses to replace a read-only file.
+            if path.is_file() and not path.is_symlink() and not os.access(path, os.W_OK):
+                path.chmod(path.stat().st_mode | stat.S_IWUSR)
         if self.workflow.is_main_process:
             self.workflow.dag.forcefiles.update(map(str, outputs))

@@ -86,10 +86,14 @@ def why_outdated(jobs: Jobs, run: Run) -> str:
             found.append(f"code ({', '.join(names)})" if 0 < len(names) <= 3 else "code")
         return found
 
-    if not all(map(changes, finished)) or _resumable(jobs, run):
+    differences = [*map(changes, finished)]
+    if [] in differences:  # The job will copy that version.
+        return ""
+    can_be_kept = differences and len(differences[0]) == 1 and differences[0][0].startswith("code")
+    if _resumable(jobs, run) and not can_be_kept:
         return ""
     if finished:
-        return ", ".join(changes(finished[0]))
+        return ", ".join(differences[0])
     return ", ".join(name for name in changes(started[-1]) if name != "epochs")
 
 
@@ -113,7 +117,7 @@ class Announcement:
         """Note that Snakemake has put this job in its DAG."""
         is_last_training = job.run and job is self.jobs.train[job.run]
         if job.run and is_last_training and job.run not in self.reasons and not job.is_finished():
-            forced = job.options["afresh"] and versions.trained_versions(job.options["run"])
+            forced = job.is_forced and versions.trained_versions(job.options["run"])
             self.reasons[job.run] = "--forcerun" if forced else why_outdated(self.jobs, job.run)
 
     def make(self) -> None:
@@ -121,7 +125,7 @@ class Announcement:
             return
         self.is_due, runs_by_reason = False, defaultdict(list)
         outdated = {run: reason for run, reason in self.reasons.items() if reason}
-        # Without an announcement, `keep` accepts no run. It does accept samples and features.
+        # `keep` may accept the planned jobs, apart from the training that is not announced.
         unannounced = {
             j for run, own in self.jobs.trainings.items() if run not in outdated for j in own
         }

@@ -19,6 +19,9 @@ from rsvae.util.errors import InputError
 from rsvae.util.fingerprints import FileHashes
 from rsvae.util.loading import load
 
+# This file marks a forced job that has deleted the earlier checkpoints.
+RESTARTED = ".restarted"
+
 
 def run(job: Job, paths: dict[str, Path], settings: dict[str, Any]) -> None:
     """Make the job's outputs. `paths` has its inputs and outputs, by role."""
@@ -35,7 +38,11 @@ def run(job: Job, paths: dict[str, Path], settings: dict[str, Any]) -> None:
         claim_gpu(GPU_MEGABYTES.get(job.rule, GPU_MEGABYTES["features"]) + images)
     if "features" in job.outputs and paths["weights"].name == "model.safetensors":
         paths["weights"] = paths["weights"].parent  # Hugging Face loads a model from its folder.
-    arguments = paths | job.options | ({"values": settings} if job.rule == "train" else settings)
+    arguments = (
+        paths
+        | job.options
+        | ({"values": settings, "forced": job.is_forced} if job.rule == "train" else settings)
+    )
     with tracking.tracked():  # A user's network must import from the snapshot in every job.
         load(job.function)(**arguments)
     if job.rule == "train":
@@ -91,8 +98,8 @@ def train(
     trace: Path,
     record: Path,
     values: dict[str, Any],
+    forced: bool,
     run: Path,
-    afresh: bool,
     after: int,
     file: Path | None = None,
     **options: Any,
@@ -105,14 +112,14 @@ def train(
     hashes = {name: dataset[name] for name in sources.HASH_NAMES.values()}
     code = code_hashes.hash_code(*records.training_code(settings, tuple(dataset["shape"])))
     fingerprint = records.fingerprint(values, hashes, code)
-    if afresh and not (out / ".afresh").exists():  # A retry resumes from its own checkpoints.
+    if forced and not (out / RESTARTED).exists():  # A retry resumes from its own checkpoints.
         for checkpoint in checkpoints.saved(run, checkpoints.key_of(run, settings, fingerprint)):
-            if checkpoints.epoch_of(checkpoint) > after or not after:
+            if checkpoints.epoch_of(checkpoint) > after:
                 checkpoint.unlink()
-        files.write(out / ".afresh", "")
-    # The run may have been copied from elsewhere. Or a later job of its cluster submission failed,
-    # and Snakemake then deleted the outputs of the whole submission.
-    for folder in [] if afresh else versions.trained_versions(out.parents[1]):
+        files.write(out / RESTARTED, "")
+    # Copy an equal run in place of training it. It may come from another folder, or from an attempt
+    # whose outputs Snakemake deleted because a later job of the same submission failed.
+    for folder in [] if forced else versions.trained_versions(out.parents[1]):
         earlier = records.recorded_fingerprint(records.read(folder))
         is_whole = all((folder / path.name).exists() for path in (weights, trace))
         changes = fingerprint.changes(earlier, settings.defaults())

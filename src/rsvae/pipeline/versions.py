@@ -18,6 +18,8 @@ from rsvae.util import files
 from rsvae.util.fingerprints import FileHashes, short_hash
 
 RECEIPT = "receipt.json"
+# This file marks the folder of a job that `--forcerun` asked for.
+FORCED = ".forced"
 
 
 class Output(NamedTuple):
@@ -54,6 +56,7 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)
     """The function's arguments that change no result, such as the device."""
     run: Run | None = None
+    is_forced: bool = False
     content_keys: dict[str, str] = field(default_factory=dict)
     """For a dataset, the key of the first version that had the same content, by role."""
 
@@ -126,7 +129,7 @@ def _retire_run(job: Job, run: Run, paths: Paths) -> None:
             _seal(version, [*job.names.values()], {})
     if not weights.exists() or files.sha256(weights) != Output(job, "weights").sha256:
         _remove_derived(paths.at_epoch(run, job.options["until"]), paths)
-        # If the config has `score_epochs`, their own jobs have replaced these results already.
+        # Results at earlier epochs are stale too, unless this config's own jobs just wrote them.
         for earlier in [] if job.options["after"] else folder.glob("epoch[0-9]*"):
             stage = f"{run}/{earlier.name}"
             _remove_derived(stage, paths, *paths.trained(stage).values())

@@ -21,7 +21,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        with partial.open("rb+") as written:
+        with partial.open("rb") as written:
             os.fsync(written.fileno())
         partial.replace(path)
     finally:
