@@ -78,7 +78,9 @@ def keep_run(run: Path, unfinished: bool | None) -> bool:
     shape = (
         records.read(run)["image_shape"] if (run / RECORD).exists() else next(shapes, (3, 32, 32))
     )
-    planned = code_hashes.hash_code(*records.training_code(settings, tuple(shape)))
+    planned = code_hashes.hash_code(
+        *records.training_code(settings, (shape[0], shape[1], shape[2]))
+    )
     present = Fingerprint(flat(settings.model_dump()), known[-1].inputs, planned)
     code = _code_in_use(run, planned, unfinished)
     return code is not None and _keep_training(run, run, settings, present, code)
