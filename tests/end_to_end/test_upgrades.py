@@ -64,7 +64,9 @@ def test_a_run_that_6b92acc_trained_alone_gets_more_epochs(tmp_path, cli, monkey
     assert cli("keep", "runs/alone") == "Kept runs/alone\n"
     cli(*command, "--out", "runs/alone")
     # The row holds the time that the epoch took, which training it again would change.
-    assert (tmp_path / "runs/alone/trace.csv").read_text().splitlines()[1] == first_epoch
+    assert (tmp_path / "runs/alone/trace.csv").read_text().splitlines()[1].rstrip(
+        ","
+    ) == first_epoch
 
 
 def test_results_and_checkpoints_of_121d102_are_kept(tmp_path):
@@ -76,7 +78,9 @@ def test_results_and_checkpoints_of_121d102_are_kept(tmp_path):
     plan = project.snakemake("-n", "scores")
     assert planned_runs(plan) == {"blobs/mine/seed0", "blobs/unfinished/seed0"}
     assert "2 for a change of code" in plan
-    assert project.run("rsvae", "keep").count("Kept") == 2
+    kept = project.run("rsvae", "keep").splitlines()
+    assert {f"Kept {RUNS}/{model}/seed0" for model in ("mine", "unfinished")} <= {*kept}
+    assert f"Kept {names[-1]}" in kept
 
     output = project.snakemake("scores")
     assert trained_runs(output) == {"blobs/unfinished/seed0"}
@@ -101,4 +105,6 @@ def test_a_run_that_121d102_left_unfinished_resumes(tmp_path, cli, monkeypatch):
     (released,) = tmp_path.glob("runs/unfinished/checkpoints/69d0*-3.safetensors")
     with safetensors.safe_open(released, "np") as checkpoint:
         seconds = json.loads(checkpoint.metadata()["state"])["trace"][0]["seconds"]
-    assert (tmp_path / "runs/unfinished/trace.csv").read_text().split()[1].endswith(f",{seconds}")
+    assert (tmp_path / "runs/unfinished/trace.csv").read_text().split()[1].split(",")[6] == str(
+        seconds
+    )
