@@ -19,7 +19,8 @@ from pathlib import Path
 import matplotlib.figure, matplotlib.backends.backend_pdf, pandas, scipy.stats, torch._dynamo
 import torchvision
 # These are imported first, so that what they do on import is not taken for a call.
-import rsvae.data, rsvae.distances, rsvae.metrics, rsvae.studies.distance_costs
+import rsvae.data, rsvae.distances, rsvae.metrics, rsvae.objectives
+import rsvae.studies.distance_costs
 from rsvae.config import schema
 from rsvae.config.experiment import Experiment
 from rsvae.pipeline import steps, versions

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from rsvae.config.registry import EXTRACTORS
-from rsvae.util import devices, files, runtime
+from rsvae.util import files, runtime
 from rsvae.util.downloads import cache_dir
 from rsvae.util.fingerprints import short_hash
 from rsvae.util.loading import load
@@ -57,7 +57,7 @@ class Extractor:
     ) -> None:
         precision = runtime.actual_precision(precision, device)
         self.network = load(EXTRACTORS[name].code)(weights).eval().to(device)
-        self.device, self.layout = device, devices.layout(device, precision)
+        self.device, self.layout = device, runtime.layout(device, precision)
         self.network.to(memory_format=self.layout)
         self.batch_size = EXTRACTORS[name].cpu_batch if device.type == "cpu" else GPU_BATCH
         checksum = files.sha256(weights / "model.safetensors" if weights.is_dir() else weights)

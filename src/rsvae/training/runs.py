@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsvae.config import records
-from rsvae.config.paths import RECORD, TRACE, WEIGHTS
+from rsvae.config.paths import CHECKPOINTS, RECORD, TRACE, WEIGHTS
 from rsvae.config.settings import Settings
 from rsvae.models import checks
 from rsvae.models.model import as_tensor
@@ -98,8 +98,10 @@ def train(
                 print(f"{run}: already trained", file=sys.stderr)
                 return
             checks.check_batch_fits(settings, training.model.shape, len(images), chosen)
-            for partial in run.rglob(f"{files.PARTIAL}*"):  # Left by a killed process.
-                partial.unlink()
+            # A killed process left these. Other jobs may be writing in the run's other folders.
+            for folder in (out, run / CHECKPOINTS):
+                for partial in folder.glob(f"{files.PARTIAL}*"):
+                    partial.unlink()
             key = checkpoints.key_of(run, settings, fingerprint)
             code = checkpoints.fingerprints(run).get(key, fingerprint).code
 

@@ -17,7 +17,7 @@ from rsvae.models.conditional import class_shares
 from rsvae.models.model import Model, to_unit_range
 from rsvae.objectives.objective import new_objective
 from rsvae.training import batches, optimizers, traces
-from rsvae.util import devices
+from rsvae.util import runtime
 from rsvae.util.errors import InputError
 from rsvae.util.loading import load
 from rsvae.util.sizes import MAX_TEST_IMAGES
@@ -80,7 +80,7 @@ class TrainingState(nn.Module):
         model = Model(settings, (channels, height, width), shares)
         self.objective = new_objective(model, settings).to(device)
         self.augmentations = [(part, load(part.code)) for part in settings.augment]
-        self.layout = devices.layout(device, settings.precision)
+        self.layout = runtime.layout(device, settings.precision)
         set_layout(self.objective, self.layout)
         self.average = copy.deepcopy(model) if settings.average else None
         self.best = copy.deepcopy(model) if settings.select else None

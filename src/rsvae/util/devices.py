@@ -102,10 +102,3 @@ def torch_build() -> str:
     """Return torch's version for a message, as in "torch 2.14.1 (CUDA 13.0)"."""
     kind = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
     return f"torch {torch.__version__} ({kind})"
-
-
-def layout(device: torch.device, precision: str) -> torch.memory_format:
-    """Return the fastest memory format for convolutions on that device, in that precision."""
-    if device.type == "cuda" and precision == "float32":
-        return torch.contiguous_format  # cuDNN would reorder channels-last float32 activations.
-    return torch.channels_last

@@ -48,3 +48,10 @@ def actual_precision(precision: str, device: torch.device) -> str:
     """Returns the precision to record. `tf32` is float32 on a CPU, and on GPUs before Ampere."""
     has_tf32 = device.type == "cuda" and torch.cuda.is_tf32_supported()
     return "float32" if precision == "tf32" and not has_tf32 else precision
+
+
+def layout(device: torch.device, precision: str) -> torch.memory_format:
+    """Return the fastest memory format for convolutions on that device, in that precision."""
+    if device.type == "cuda" and precision == "float32":
+        return torch.contiguous_format  # cuDNN would reorder channels-last float32 activations.
+    return torch.channels_last
