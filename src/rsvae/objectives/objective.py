@@ -51,7 +51,7 @@ class Objective(nn.Module):
         raise NotImplementedError
 
     def log(self, name: str, value: Tensor) -> Tensor:
-        """Records the scalar `value` in the trace's column loss_`name`, and returns it unchanged."""
+        """Records the scalar `value` in the trace's column for `name`, and returns it unchanged."""
         if not isinstance(value, Tensor) or value.ndim:
             raise InputError(f"the term {name!r} must be a tensor with one number: log its mean")
         self.terms[f"loss_{name}"] = value.detach()
