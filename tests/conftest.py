@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -6,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+# A shell's background jobs ignore Ctrl-C, and so would the workflows that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Test files run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # dcor compiles functions on import, none of which the tests call.

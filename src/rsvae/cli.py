@@ -96,7 +96,10 @@ def train(
     checkpoint_seconds: Annotated[float, Option(min=0, help="Seconds between checkpoints.")] = 300,
 ) -> None:
     """Train a model. Run the same command to resume, or with more epochs to train further."""
-    from rsvae.config.yaml_files import assignments
+    from rsvae.config.yaml_files import assignments, read
+
+    if config_file:
+        read(config_file)  # This refuses a broken file before the seconds of importing torch.
     from rsvae.training import api
 
     given = {"seed": seed, "epochs": epochs, "size": size, "white": white, "holdout": holdout}

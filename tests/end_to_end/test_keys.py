@@ -61,7 +61,8 @@ plan = Plan(jobs, Path())
 for report in plan.reports.values():
     if report.name not in ("experiment", "paper"):  # The same module makes the tarball.
         work = lambda: report.make(plan.experiment, plan.content)
-        watch("report", work, lambda: [*hash_code(*report.code)])
+        templates = [name(str(path)) for path in report.sources]
+        watch("report", work, lambda: [*hash_code(*report.code), *templates])
 """
 EVERY_KIND = """
 experiment: watched

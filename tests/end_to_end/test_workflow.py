@@ -97,7 +97,10 @@ def test_the_result_files_have_their_documented_columns(results):
         return list(csv.DictReader((results / name).read_text().splitlines()))
 
     trace = rows("runs/digits/rs/seed0/trace.csv")
-    assert [*trace[0]] == ["epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"]
+    assert [*trace[0]] == [
+        *("epoch", "reconstruction", "rs", "rs_paper", "sw", "cw", "seconds"),
+        *("loss", "loss_penalty", "loss_reconstruction"),
+    ]
     assert [row["epoch"] for row in trace] == ["1", "5", "10", "15"]
     scores = rows("tables/scores.csv")
     assert [*scores[0]][:7] == ["dataset", "model", "seed", "epochs", "samples", "metric", "value"]

@@ -17,6 +17,7 @@ LIBRARIES = (
     *("numpy", "pydantic.main", "yaml", "typer", "rich.progress", "psutil", "filelock", "jinja2"),
     *("pylatexenc.latexencode", "pooch", "PIL.Image", "pandas", "scipy.special", "torch"),
     *("matplotlib.figure", "matplotlib.backends.backend_pdf", "safetensors.torch", "torch._dynamo"),
+    "sklearn.linear_model",
 )
 
 
