@@ -13,7 +13,7 @@ import numpy as np
 
 from rsvae.data.pixel_range import Array
 from rsvae.data.prepare import Prepared, open_split
-from rsvae.data.sources import locate, source_files, without_part
+from rsvae.data.sources import hash_source, locate, without_part
 from rsvae.util import files, locks
 from rsvae.util.code_hashes import hash_code
 from rsvae.util.downloads import cache_dir
@@ -93,4 +93,4 @@ def _content_hash(source: str | Array, labels: Array | None, hashes: FileHashes)
     path = locate(without_part(source))
     if path is None:
         return source
-    return hashes.of_folder(path, source_files(path)) if path.is_dir() else hashes.of(path)
+    return hash_source(path, hashes)

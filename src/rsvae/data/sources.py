@@ -11,6 +11,7 @@ from rsvae.data.collection import Collection, ReadOptions, Size
 from rsvae.data.datasets import DATASETS, open_dataset
 from rsvae.data.labels import label_files
 from rsvae.util.errors import InputError
+from rsvae.util.fingerprints import FileHashes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -120,6 +121,11 @@ def source_files(path: Path) -> list[str]:
         return listing.shards() or listing.images + label_files(listing.other_files)
     _require_known_kind(path)
     return [""]
+
+
+def hash_source(path: Path, hashes: FileHashes) -> str:
+    """Hashes the content of a local source, with its file names if it is a folder."""
+    return hashes.of_folder(path, source_files(path)) if path.is_dir() else hashes.of(path)
 
 
 def locate(source: str | Path) -> Path | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rsvae.data.datasets import DATASETS
-from rsvae.data.sources import source_files
+from rsvae.data.sources import hash_source
 from rsvae.pipeline.versions import RECEIPT, Job
 from rsvae.util import files
 from rsvae.util.errors import InputError
@@ -20,7 +20,7 @@ def source_hash(source: str, hashes: FileHashes) -> str:
     path = Path(source).expanduser()
     if source in DATASETS or not path.exists():
         return source
-    return hashes.of_folder(path, source_files(path)) if path.is_dir() else hashes.of(path)
+    return hash_source(path, hashes)
 
 
 def weights_hash(named: str | Path | None, hashes: FileHashes) -> str:
