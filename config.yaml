@@ -17,6 +17,7 @@ models:
   - rs_tuned
   - rs_patch
   - rs_sharp
+  - rs_large
   # The baselines of "From optimal transport to generative modeling: the VEGAN cookbook"
   - wae_gan
   - wae_mmd
@@ -85,6 +86,23 @@ model_settings:
     learning_rate: 0.0005
     critic_learning_rate: 0.001
     beta1: 0.5
+  rs_large:  # ResNets, and a second RS distance, between a critic's features of the images
+    label: RS large
+    base: rs_tuned
+    network: {name: resnet, width: 64}
+    latent_dim: 128
+    image_penalty: features
+    image_weight: 5
+    critic_width: 64
+    critic_augment: [{name: shift, pixels: 2}]
+    learning_rate: 0.0003
+    critic_learning_rate: 0.0006
+    beta1: 0.5
+    schedule: cosine
+    precision: bfloat16
+    epochs: 100
+    steps_per_epoch: 500  # 50,000 steps in all, on a dataset of any size
+    by_dataset: {cifar10: {augment: [flip]}}  # a mirrored digit or shoe is not in its dataset
 
   wae_gan: {label: WAE-GAN, penalty: adversarial, weight: 200, batch_size: 100, beta1: 0.5}
   wae_mmd: {label: WAE-MMD, base: wae_gan, penalty: mmd}

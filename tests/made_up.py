@@ -15,6 +15,7 @@ from rsvae.report.reproduction import claims
 from rsvae.util import files
 
 PRESET = REPOSITORY / "workflow/presets/reference.yaml"
+SEARCHES = PRESET.with_name("searches.yaml")
 PUBLISHED = REPOSITORY / "results/reference"
 # By model and seed, for the fixture `study`.
 STUDY_FID = {
@@ -55,7 +56,7 @@ def write_score(experiment, path, network, value, weights):
     precision = experiment.config.feature_precision
     origin = {"network": network, "weights_sha256": weights * 32, "precision": precision}
     record = {"scores": scores, "samples": experiment.config.samples, "real_images": 20}
-    files.write_json(path, record | {"features": origin})
+    files.write_json(path, record | {"features": origin, "class_shares": [0.25, 0.75]})
 
 
 def write_run(experiment, run, curves, images):

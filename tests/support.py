@@ -49,6 +49,14 @@ def pdf_text(path):
     return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
 
 
+def small(model):
+    """The changes that make a model of config.yaml quick to train on a few small images."""
+    if model != "rs_large":
+        return {}
+    sizes = {"network": {"width": 8}, "critic_width": 8}
+    return sizes | {"steps_per_epoch": None, "learning_rate": 0.003}
+
+
 class Project:
     """A working copy in which a test calls Snakemake on the config file `config`."""
 

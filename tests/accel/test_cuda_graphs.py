@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
-from support import blobs
+from support import blobs, small
 
 from rsvae.accel import layers
 from rsvae.accel.cuda_graphs import EAGER_STEPS, SideStreams, StepGraphs
@@ -90,7 +90,7 @@ def test_cuda_graphs_match_eager_steps(monkeypatch, name, shape):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     images, samples = torch.tensor(blobs(250, shape)), []
     for graphs in (False, True):
-        settings = CONFIG.settings(None, name, batch_size=32, epochs=6)
+        settings = CONFIG.settings(None, name, batch_size=32, epochs=6, **small(name))
         training = Training(settings, images, images, torch.device("cuda"), cuda_graphs=graphs)
         list(training.epochs())
         samples.append(training.model.sample(16, generator=torch.manual_seed(0)))

@@ -61,6 +61,33 @@ def test_a_model_overrides_its_base_which_overrides_the_dataset(load):
     assert [loaded.seeds_of(*cell) for cell in cells] == [[3], [], [7], [0, 1, 2]]
 
 
+def test_by_dataset_overrides_its_model_on_one_dataset_and_is_inherited(load):
+    entries = """
+      model_settings:
+        rs: {weight: 1, by_dataset: {mnist: {weight: 2, seeds: [7]}}}
+        heir: {base: rs}
+        own: {base: rs, weight: 3}
+    """
+    config = load(entries)
+    weights = [config.settings("mnist", name).weight for name in ("rs", "heir", "own")]
+    assert weights == [2, 2, 3]
+    assert config.settings("cifar10", "rs").weight == config.settings(None, "rs").weight == 1
+    assert (config.seeds_of("mnist", "rs"), config.seeds_of("cifar10", "rs")) == ([7], [0, 1, 2])
+    with pytest.raises(InputError, match=r"rs\.by_dataset: mnst is not in dataset_settings"):
+        load(entries.replace("mnist", "mnst"))
+
+
+def test_also_score_adds_scores_to_some_seeds_of_one_model(load):
+    extra = "{also_score: {dinov2: 1, gmm: [1, 2]}}"
+    config = load(f"model_settings: {{rs: {extra}, gan: {extra}}}")
+    fid, dinov2, gmm = ("inception", "prior"), ("dinov2", "prior"), ("inception", "gmm")
+    found = [config.scorings_of("mnist", "rs", seed) for seed in range(3)]
+    assert found == [[fid], [fid, dinov2, gmm], [fid, gmm]]
+    assert config.scorings_of("mnist", "gan", 1) == [fid, dinov2]
+    assert config.scorings_of("mnist", "rs_lambda1", 1) == [fid]
+    assert Experiment.of(config).extractors("mnist") == ["inception", "dinov2"]
+
+
 def test_strings_from_the_command_line_become_values(load):
     loaded = load(
         "{cuda_graphs: 'false', "

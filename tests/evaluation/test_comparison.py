@@ -167,5 +167,6 @@ def test_a_score_is_recorded_as_tf32_if_either_set_used_it(score, tmp_path):
     for name, precision in (("real", "float32"), ("generated", "tf32")):
         origin = {"network": "inception", "weights_sha256": "w", "precision": precision}
         Features(torch.eye(12), origin).save(paths[name])
-    write_scores(**paths)
+    np.save(tmp_path / "labels.npy", np.arange(12))
+    write_scores(**paths, test_labels=tmp_path / "labels.npy")
     assert json.loads(paths["score"].read_text())["features"]["precision"] == "tf32"

@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
+from sklearn.neighbors import KNeighborsClassifier
 
 from rsvae.evaluation.extraction import Features
-from rsvae.evaluation.scoring import scores, write_scores
+from rsvae.evaluation.scoring import class_shares, scores, write_scores
 from rsvae.util.errors import InputError
 
 
@@ -44,7 +46,20 @@ def test_features_of_the_same_weights_are_compared_and_the_hash_is_recorded(tmp_
     paths = {name: tmp_path / name for name in ("real", "generated", "score")}
     features(**origin).save(paths["real"])
     features(tensors_sha256="tensors").save(paths["generated"])
-    write_scores(**paths)
+    np.save(tmp_path / "labels.npy", np.full(1000, -1))
+    write_scores(**paths, test_labels=tmp_path / "labels.npy")
     record = json.loads(paths["score"].read_text())
     assert record["scores"]["fid"] == pytest.approx(0, abs=1e-9)
     assert record["features"]["tensors_sha256"] == "tensors"
+    assert record["class_shares"] == []
+
+
+def test_class_shares_are_those_of_a_nearest_neighbour_classifier():
+    rng = np.random.default_rng(0)
+    real, generated = rng.normal(size=(700, 5)), rng.normal(1, size=(900, 5))
+    labels = np.digitize(real[:, 0], [-1, 0, 1])
+    labels[:50], labels[50] = -1, 5  # Some have no label, and class 4 has no image.
+    found = KNeighborsClassifier(1).fit(real, labels).predict(generated)
+    expected = [np.mean(found[found >= 0] == label) for label in range(6)]
+    sets = (Features(torch.tensor(values), {}) for values in (real, generated))
+    assert class_shares(*sets, labels) == pytest.approx(expected)

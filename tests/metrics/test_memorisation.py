@@ -92,3 +92,13 @@ def test_the_file_has_the_interval_the_first_samples_and_the_copies(sets, tmp_pa
         assert file["memorisation_low"] < 2 / 200 < file["memorisation_high"] < 1
         np.testing.assert_array_equal(file["samples"][:12], samples[[*range(10), 150, 170]])
         np.testing.assert_array_equal(file["training_images"][10:12], sets[0][[2500, 7]])
+
+
+def test_mirrored_copies_count_only_when_asked_for(sets):
+    copies = sets[0][:600, :, :, ::-1]
+    assert memorisation(copies, *sets).low < 0
+    found = memorisation(copies, *sets, mirrored=True)
+    assert found.score == 1
+    assert found.training.indices.tolist() == list(range(600))
+    new = memorisation(textures(600, 2), *sets, mirrored=True)
+    assert new.low < 0 < new.high

@@ -5,7 +5,7 @@ import contextlib
 import pandas as pd
 import pytest
 import torch
-from support import blobs
+from support import blobs, small
 from torch import nn
 
 from rsvae import load_run
@@ -33,7 +33,7 @@ def images(count, shape=(1, 16, 16), seed=0):
 @MODELS
 def test_it_learns(name):
     data, test = images(256), images(200, seed=1)
-    settings = CONFIG.settings(None, name, batch_size=32, epochs=25)
+    settings = CONFIG.settings(None, name, batch_size=32, epochs=25, **small(name))
     training = Training(settings, data, test, CPU)
 
     def distances():
@@ -58,7 +58,8 @@ def test_it_learns(name):
 def test_it_saves_samples_and_resumes_to_the_same_bits(name, shape, tmp_path):
     data = images(28, shape)
     for folder, epochs in (("whole", 3), ("parts", 2), ("parts", 3)):
-        settings = CONFIG.settings(None, name, batch_size=8, epochs=epochs, schedule="constant")
+        changes = {"batch_size": 8, "epochs": epochs, "schedule": "constant"} | small(name)
+        settings = CONFIG.settings(None, name, **changes)
         train(settings, data.numpy(), data[:6].numpy(), tmp_path / folder, device="cpu")
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     assert (whole / "weights.safetensors").read_bytes() == (
@@ -94,7 +95,7 @@ def test_a_loss_stays_on_its_device_and_never_synchronises(name, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
     settings, data = CONFIG.settings(None, name), torch.empty(100, 3, 16, 16, device="meta")
     objective = load(settings.objective_code)(Model(settings, (3, 16, 16)), settings).to("meta")
-    for loss in [objective.loss, *[objective.critic_loss] * settings.has_critic]:
+    for loss in [*[objective.critic_loss] * settings.has_critic, objective.loss]:
         loss(data).backward()
     assert any(parameter.grad is not None for parameter in objective.model.parameters())
 

@@ -346,7 +346,7 @@ def test_the_real_gpu_passes():
 
 
 @pytest.mark.parametrize(
-    "name", ["sw", "wae_mmd", "aae", "vae", "avb", "wgan", "rs_sharp", "rs_patch"]
+    "name", ["sw", "wae_mmd", "aae", "vae", "avb", "wgan", "rs_sharp", "rs_patch", "rs_large"]
 )
 def test_every_objective_gets_all_its_noise_from_the_host(name, monkeypatch):
     """The meta device takes a GPU's code paths, and a draw on it skips the CPU's generator."""
@@ -355,7 +355,7 @@ def test_every_objective_gets_all_its_noise_from_the_host(name, monkeypatch):
     for device in ("cpu", "meta"):
         objective = load(settings.objective_code)(Model(settings, (1, 16, 16)), settings).to(device)
         losses = (
-            [objective.loss, objective.critic_loss] if settings.has_critic else [objective.loss]
+            [objective.critic_loss, objective.loss] if settings.has_critic else [objective.loss]
         )
         torch.manual_seed(0)
         with device_comparison.HostNoise():

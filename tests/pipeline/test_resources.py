@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from rsvae.config import schema
@@ -36,3 +37,19 @@ def test_three_samplers_and_50000_samples_fit_in_a_day(tmp_path, monkeypatch, de
         needs.training_minutes(run, SimpleNamespace(images="train.npy"), attempt) + sum(others)
         <= 1440
     )
+
+
+def test_a_length_in_steps_requests_the_same_time_for_a_small_set(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = schema.load(texts=["datasets=cifar10", "models=rs_large", "seeds=0"])
+    plan = Plan(Jobs(Experiment.of(config)), tmp_path)
+    run = SimpleNamespace(dataset="cifar10", model="rs_large", seed="0")
+    jobs = {job.rule: job for job in plan.jobs.values()}
+    run.key, minutes = jobs["train"].folder.name, []
+    for count in (2000, 50_000):
+        np.lib.format.open_memmap("train.npy", "w+", np.uint8, (count, 3, 32, 32))
+        minutes.append(
+            Resources(plan).training_minutes(run, SimpleNamespace(images="train.npy"), 1)
+        )
+    assert minutes[0] == minutes[1] > 60
+    assert jobs["memorisation"].settings == {"mirrored": True}

@@ -4,7 +4,7 @@ import re
 import runpy
 
 import pytest
-from made_up import PRESET, PUBLISHED, pasted
+from made_up import PRESET, PUBLISHED, SEARCHES, pasted
 from support import REPOSITORY
 
 import rsvae
@@ -24,10 +24,22 @@ def published():
 def test_the_published_tables_follow_from_the_published_runs(published):
     assert claims.claims_csv(published) == (PUBLISHED / "tables/claims.csv").read_text()
     assert tables.scores_csv(published) == (PUBLISHED / "tables/scores.csv").read_text()
-    preset = Experiment(schema.load(PRESET), Paths(PUBLISHED))
-    assert set(published.runs()) <= set(preset.runs())
-    for run in published.runs():
-        merge.require_protocol(published, preset, run)
+
+
+def test_the_two_presets_plan_the_published_runs_and_scores(published):
+    runs, scores = [], []
+    for preset in (PRESET, SEARCHES):
+        planned = Experiment(schema.load(preset), Paths(PUBLISHED))
+        assert planned.tuning_datasets == (planned.datasets if preset == SEARCHES else [])
+        runs += planned.runs()
+        for run in planned.runs() + planned.real_baselines():
+            scores += (planned.score_file(run, one) for one in planned.scorings(run))
+        for run in filter(published.runs().count, planned.runs()):
+            merge.require_protocol(published, planned, run)
+    assert {*runs} >= {*published.runs()}
+    assert {*scores} >= {*PUBLISHED.glob("scores/**/*.json")}
+    together = Experiment(schema.load_together(PRESET, SEARCHES), Paths(PUBLISHED))
+    assert sorted(together.runs()) == sorted(runs)
 
 
 @pytest.mark.end_to_end

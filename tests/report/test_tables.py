@@ -72,7 +72,7 @@ def test_a_method_of_the_users_is_compared_with_rs_even_if_it_is_swept(made_up):
 def test_models_are_compared_only_at_one_length_and_on_features_that_they_have(made_up):
     fid = {"rs": 29, "sw": 31, "reconstruction_only": 70, "rs_lambda100": 35}
     fid |= {"rs_short": 33, "vae": 40}
-    experiment = made_up(fid, presets=[PRESET])
+    experiment = made_up(fid, presets=[PRESET], features=["inception", "dinov2"], seeds=[0, 1, 2])
     blocks = re.findall(r"\\emph\{(.*?)\}(.*?)Training", models_table(experiment), re.DOTALL)
     assert {title: re.findall(r"& [38] & \D*(\d+)", rows) for title, rows in blocks} == {
         "MNIST, 500 epochs, Inception features (FID, KID)": ["29", "31"],
@@ -296,3 +296,15 @@ def test_a_setting_that_was_removed_is_named_among_the_changes():
     base = Settings(image_penalty="patches", select="rs")
     changes = settings_tables.describe_changes(base, Settings(penalty="mmd"))
     assert changes == ["MMD", "no term on images", "last epoch"]
+
+
+def test_rs_large_is_listed_apart_and_by_its_steps(made_up):
+    experiment = made_up({"rs": 20, "rs_sharp": 12, "rs_large": 4}, epochs=100)
+    artifacts = catalogue(experiment)
+    rivals = rivals_table(experiment, artifacts["rivals_table"].runs)
+    small, large = rivals.split("MNIST, with larger networks, 50,000 steps")
+    assert ("RS sharp" in small, "RS large" in small, "RS large" in large) == (True, False, True)
+    assert "25–75" in large
+    assert tables.models_table(experiment).count(r"\emph{MNIST, ") == 2
+    shown = [artifacts[name].runs[-1].model for name in ("image_term", "large_samples", "traces")]
+    assert shown == ["rs_sharp", "rs_large", "rs_sharp"]

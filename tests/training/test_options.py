@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from support import blobs
+from support import blobs, small
 
 from rsvae import load_run
 from rsvae.config import schema
 from rsvae.config.settings import Settings
-from rsvae.training import augmentations, batches, checkpoints, graph_checks, runs
+from rsvae.objectives import augmentations
+from rsvae.training import batches, checkpoints, graph_checks, runs
 from rsvae.training.loop import Training
 from rsvae.util import pixels
 from rsvae.util.errors import InputError
@@ -113,6 +114,23 @@ def test_everything_at_once_resumes_inside_an_epoch_to_the_same_bits(tmp_path, m
     terms = ["loss_class", "loss_label", "loss_penalty", "loss_reconstruction"]
     assert [*trace.columns[-5:]] == ["loss", *terms]
     assert [*trace[terms].sum(axis=1)] == pytest.approx([*trace.loss], rel=1e-5)
+
+
+def test_rs_large_resumes_inside_an_epoch_of_several_passes(tmp_path, monkeypatch):
+    changes = small("rs_large") | {"steps_per_epoch": 5, "epochs": 2, "batch_size": 12}
+    settings = schema.load().settings(None, "rs_large", conditional=True, **changes).model_dump()
+    interrupt(monkeypatch, tmp_path / "parts", settings, after_steps=8)
+    for name in ("whole", "parts"):
+        fit(tmp_path / name, settings)
+    assert results(tmp_path / "whole") == results(tmp_path / "parts")
+
+
+@pytest.mark.parametrize("steps", [2, 3, 7])
+def test_steps_per_epoch_takes_whole_passes_and_then_a_part_of_one(steps):
+    shuffled = batches.shuffle(24, Settings(batch_size=8, steps_per_epoch=steps), CPU)
+    assert [len(batch) for batch in shuffled] == [8] * steps
+    uses = torch.cat(shuffled).bincount(minlength=24)
+    assert (uses.min(), uses.max()) == (steps // 3, -(-steps // 3))
 
 
 def test_begin_epoch_cannot_change_the_order_of_a_resumed_epoch(tmp_path, monkeypatch, own):

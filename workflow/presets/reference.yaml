@@ -1,6 +1,7 @@
-# The runs of results/reference. See docs/reference.md.
+# Exactly the runs and scores of results/reference, apart from those of searches.yaml.
+# See docs/reference.md.
 experiment: reproduction
-datasets: [mnist, fashion_mnist, cifar10, mnist_held_out, mnist_search, fashion_search]
+datasets: [mnist, fashion_mnist, cifar10]
 models:
   # The Radon-Sobolev paper
   - rs
@@ -27,69 +28,22 @@ models:
   - avb
   - gan
   - wgan
-  # The search for rs_tuned
-  - trial_1a
-  - trial_1b
-  - trial_1c
-  - trial_1d
-  - trial_1e
-  - trial_1f
-  - trial_1g
-  - trial_1h
-  - trial_1i
-  - trial_1j
-  - trial_2
-  - trial_3a
-  - trial_3b
-  - trial_3c
-  - trial_3d
-  - trial_4a
-  - trial_4b
-  - trial_5a
-  - trial_5b
-  - trial_5c
-  # The search for rs_sharp
-  - trial_6
-  - trial_7
-  - trial_8
 sweep: [reconstruction_only, rs_lambda1, rs_lambda10, rs_lambda100, rs_lambda1000, latent_only]
 fewer_samples: {dinov2: 2000, gmm: 2000}
 
-dataset_settings:
-  mnist: &grey
-    <<: &checked {features: [inception, dinov2], samplers: [prior, gmm]}
-    seeds: [0, 1, 2, 3, 4, 5, 6, 7]
-  fashion_mnist: *grey
-  cifar10: *checked
-  mnist_held_out:
-    label: MNIST (first search)
-    source: mnist
-    holdout: 10000
-    network: dense
-    latent_dim: 8
-    epochs: 100
-    features: [classifier]
-  mnist_search:
-    <<: &search
-      holdout: 10000
-      network: dense
-      latent_dim: 8
-      epochs: 20
-      seeds: [0]
-      samples: 1500
-      feature_precision: bfloat16
-    label: MNIST (second search)
-    source: mnist
-  fashion_search: {<<: *search, label: Fashion-MNIST (second search), source: fashion_mnist}
-
 model_settings:
-  rs: {datasets: [mnist, fashion_mnist, cifar10, mnist_held_out]}
-  rs_exact: {datasets: [mnist, fashion_mnist], seeds: &three [0, 1, 2]}
-  sw: &rival {datasets: [mnist, fashion_mnist, cifar10]}
-  cw: *rival
-  rs_coarse: {datasets: [mnist], seeds: *three}
-  rs_tuned: {datasets: [mnist, fashion_mnist, mnist_search, fashion_search], seeds: *three}
-  rs_sharp: {datasets: [mnist, fashion_mnist, cifar10], seeds: *three, epochs: 50, precision: bfloat16}
+  sw: &table1 {by_dataset: {mnist: &eight {seeds: [0, 1, 2, 3, 4, 5, 6, 7]}, fashion_mnist: *eight}}
+  cw: *table1
+  rs: {<<: *table1, also_score: {dinov2: [0], gmm: [0]}}
+  rs_coarse: {datasets: [mnist]}
+  rs_exact: &grey {datasets: [mnist, fashion_mnist], by_dataset: {fashion_mnist: {seeds: [0]}}}
+  rs_tuned: *grey
+  rs_sharp:
+    epochs: 50
+    precision: bfloat16
+    seeds: &three [0, 1, 2]
+    by_dataset: {cifar10: {seeds: [0]}}
+    also_score: {dinov2: *three, gmm: *three}
 
   # The paper reads its ablations at epoch 100.
   reconstruction_only: &swept {datasets: [mnist], seeds: *three, epochs: 100, features: [classifier]}
@@ -107,50 +61,3 @@ model_settings:
   avb: *cookbook
   gan: *cookbook
   wgan: *cookbook
-
-  # Each trial starts from its base. trial_5c has the settings of rs_tuned, and trial_6 of rs_sharp.
-  trial_1a:
-    label: Trial 1
-    <<: &trial {datasets: [mnist_held_out], seeds: [0], base: rs}
-    penalty: &unbiased {name: energy, normal: exact, unbiased: true}
-  trial_1b: {<<: *trial, label: Trial 2, penalty: {name: sobolev, s: 1}}
-  trial_1c: {<<: *trial, label: Trial 3, weight: 1000}
-  trial_1d: {<<: *trial, label: Trial 4, batch_size: 128}
-  trial_1e: {<<: *trial, label: Trial 5, learning_rate: 0.003}
-  trial_1f: {<<: *trial, label: Trial 6, schedule: cosine}
-  trial_1g: {<<: *trial, label: Trial 7, average: 0.999}
-  trial_1h: {<<: *trial, label: Trial 8, encoder: gaussian}
-  trial_1i: {<<: *trial, label: Trial 9, cost: bernoulli}
-  trial_1j: {<<: *trial, label: Trial 10, cost: absolute}
-  trial_2: {<<: *trial, label: Trial 11, base: trial_1d, average: 0.999}
-  trial_3a: {<<: *trial, label: Trial 12, base: trial_2, penalty: *unbiased}
-  trial_3b: {<<: *trial, label: Trial 13, base: trial_2, weight: 300}
-  trial_3c: {<<: *trial, label: Trial 14, base: trial_2, batch_size: 64}
-  trial_3d: {<<: *trial, label: Trial 15, base: trial_2, encoder: gaussian, weight: 30}
-  trial_4a: {<<: *trial, label: Trial 16, base: trial_3a, weight: 300}
-  trial_4b: {<<: *trial, label: Trial 17, base: trial_3a, learning_rate: 0.003}
-  trial_5a: {<<: *trial, label: Trial 18, base: trial_4a, penalty: {<<: *unbiased, beta: 0.5}}
-  trial_5b: {<<: *trial, label: Trial 19, base: trial_5a, weight: 1000}
-  trial_5c:
-    label: Trial 20
-    <<: *trial
-    base: trial_5b
-    penalty: {<<: *unbiased, beta: 0.2}
-
-  trial_6:
-    label: Trial 21
-    <<: &sharper {datasets: [mnist_search, fashion_search]}
-    base: rs_tuned
-    image_penalty: critic
-    image_weight: 30
-    critic_width: 32
-    learning_rate: 0.0005
-    critic_learning_rate: 0.001
-    beta1: 0.5
-  trial_7: {<<: *sharper, label: Trial 22, base: trial_6, critic_norm: spectral, image_weight: 100}
-  trial_8:
-    label: Trial 23
-    datasets: [fashion_search]
-    base: rs_tuned
-    image_penalty: patches
-    image_weight: 30

@@ -1,3 +1,5 @@
+from glob import glob
+
 # results/reference is in git. These rules declare no output, so Snakemake never deletes it and
 # never takes it for the work of a run.
 
@@ -8,13 +10,14 @@ rule merge:
         plan.outputs_of("study"),
         plan.experiment_json,
         preset="workflow/presets/reference.yaml",
+        searches=glob("workflow/presets/searches.yaml"),  # A project need not have it.
     log:
         "<logs>/merge.log",
     localrule: True
     conda:
         ENV
     shell:
-        "rsvae step merge --base config.yaml --preset {input.preset:q} 2>&1 | tee {log:q}"
+        "rsvae step merge --base config.yaml {input.preset:q} {input.searches:q} 2>&1 | tee {log:q}"
 
 
 rule reference:

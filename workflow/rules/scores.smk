@@ -67,6 +67,7 @@ rule score:
     input:
         real=output_of("test_features", "features.safetensors"),
         generated=output_of("features", "features.safetensors"),
+        test_labels=output_of("data", "test_labels.npy"),
         after=plan.prerequisites,
     output:
         score="<trained>/score/{extractor}/{sampler}/{key}/score.json",
@@ -89,7 +90,7 @@ rule score:
     shell:
         "rsvae step run --key {wildcards.key} --settings {params.settings:q} --log {log:q}"
         " --real {input.real:q} --generated {input.generated:q}"
-        " --score {output.score:q} 2>&1 | tee {log:q}"
+        " --test-labels {input.test_labels:q} --score {output.score:q} 2>&1 | tee {log:q}"
 
 
 rule memorisation:
@@ -158,6 +159,7 @@ use rule score as baseline_score with:
     input:
         real=output_of("test_features", "features.safetensors"),
         generated=output_of("baseline_features", "features.safetensors"),
+        test_labels=output_of("data", "test_labels.npy"),
     output:
         score="<results>/store/baseline_score/{extractor}/{dataset}/{key}/score.json",
     log:

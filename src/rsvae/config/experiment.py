@@ -101,8 +101,7 @@ class Experiment:
         if run.model == REAL_IMAGES:
             planned = [*map(Scoring, self.extractors(run.dataset))]
         else:
-            features = self.config.features_of(run.dataset, run.model)
-            planned = [Scoring(name, one) for one in self.samplers(run) for name in features]
+            planned = self.config.scorings_of(*run)
         return [one for one in planned if self.only is None or self.score_file(run, one).exists()]
 
     def score_file(self, run: Run, scoring: Scoring) -> Path:
@@ -113,9 +112,8 @@ class Experiment:
         return self.only is None or path.exists()
 
     def samplers(self, run: Run) -> list[str]:
-        """Return the run's samplers. A run without an encoder has only the prior."""
-        has_encoder = self.settings(run).encoder != "none"
-        return self.config.samplers_of(run.dataset, run.model) if has_encoder else [PRIOR]
+        """Return the samplers whose images are scored, with the prior first."""
+        return [*dict.fromkeys(one.sampler for one in self.scorings(run))]
 
     def features(self, run: Run) -> list[str]:
         """Return the feature networks that score the run."""
@@ -128,7 +126,7 @@ class Experiment:
         return self._find_extractors(dataset)  # Not cached, since publishing adds score files.
 
     def _find_extractors(self, dataset: str | None) -> list[str]:
-        used = [extractor for run in self.first_runs(dataset) for extractor in self.features(run)]
+        used = [extractor for run in self.runs(dataset) for extractor in self.features(run)]
         return [name for name in dict.fromkeys([*self.config.features, *used]) if name in used]
 
     _planned_extractors = cached(_find_extractors)

@@ -104,6 +104,7 @@ PENALTIES = {
 IMAGE_PENALTIES = {
     "patches": PenaltyEntry("rsvae.objectives.patches:Patches"),
     "critic": PenaltyEntry("rsvae.objectives.patch_critic:PatchCritic", has_critic=True),
+    "features": PenaltyEntry("rsvae.objectives.feature_critic:FeatureCritic", has_critic=True),
 }
 
 # Reconstruction losses: functions of the decoder's logits, the images and the settings.
@@ -130,8 +131,8 @@ class ResnetOptions(Strict):
 
 # Functions of a batch of training images and the options, which return the changed batch.
 AUGMENTATIONS = {
-    "flip": "rsvae.training.augmentations:flip",
-    "shift": "rsvae.training.augmentations:shift",
+    "flip": "rsvae.objectives.augmentations:flip",
+    "shift": "rsvae.objectives.augmentations:shift",
 }
 
 

@@ -1,9 +1,11 @@
 """The keys of config.yaml, their validation, and how they combine into each run's settings."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import reduce
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -41,6 +43,7 @@ from rsvae.config.registry import (
     PENALTIES,
     PRIOR,
     SAMPLERS,
+    Scoring,
 )
 from rsvae.config.settings import Augmentation, Optimizer, Penalty, Recipe, Settings
 from rsvae.util import loading
@@ -60,7 +63,9 @@ Features = Annotated[str, one_of(EXTRACTORS), Field(json_schema_extra={"enum": [
 Sampler = Annotated[
     str, one_of([PRIOR, *SAMPLERS]), Field(json_schema_extra={"enum": [PRIOR, *SAMPLERS]})
 ]
+FeaturesOrSampler = Annotated[str, one_of([*EXTRACTORS, *SAMPLERS])]
 Samples = Annotated[int, Field(ge=4), at_most(10**6, 4 * 2048, "for each run's features")]
+BuiltInDataset = Literal["mnist", "fashion_mnist", "cifar10"]
 Precision = Literal["float32", "tf32", "float16", "bfloat16"]
 
 
@@ -91,7 +96,7 @@ class DataSettings(Strict):
 
 
 class DatasetEntry(Entry, DataSettings):
-    stands_for: Literal["mnist", "fashion_mnist", "cifar10"] | None = None
+    stands_for: BuiltInDataset | None = None
     """The paper's dataset that this one replaces in the figures. It gets no verdicts."""
     samples: Samples | None = None
     feature_precision: Precision | None = None
@@ -102,6 +107,10 @@ class ModelEntry(Entry):
     """The model whose settings this one starts from."""
     datasets: OneOrMore[Name] | None = None
     """Train on these of the experiment's datasets only."""
+    also_score: dict[FeaturesOrSampler, OneOrMore[Seed]] = Field(default_factory=dict)
+    """A further feature network or sampler for some seeds only, as in {dinov2: [0], gmm: [0]}."""
+    by_dataset: dict[Name, Entry] = Field(default_factory=dict)
+    """Keys that hold on one dataset only, as in {cifar10: {augment: flip, seeds: [0]}}."""
     grid: grids.Grid | None = None
     """Values for some settings, as in {weight: [10, 100]}. Each combination is a model."""
     colour: Colour = None
@@ -130,9 +139,7 @@ class Config(Strict):
     epochs: PositiveInt
     samples: Samples
     """The number of generated images for each score, and the maximum of real ones."""
-    fewer_samples: dict[Annotated[str, one_of([*EXTRACTORS, *SAMPLERS])], Samples] = Field(
-        default_factory=dict
-    )
+    fewer_samples: dict[FeaturesOrSampler, Samples] = Field(default_factory=dict)
     """A lower number of samples for a feature network or a sampler, as in {dinov2: 2000}."""
     samplers: OneOrMore[Sampler] = Field(default_factory=lambda: [PRIOR])
     """How latents are drawn. `prior`, which is N(0, I), is always scored."""
@@ -163,7 +170,8 @@ class Config(Strict):
         added = {}
         for name, point in _points(entries).items():
             own = entries.get(name, ModelEntry()).model_dump(exclude_unset=True)
-            inherited = entries[point.method].model_dump(include={"datasets"}, exclude_unset=True)
+            keys = {"datasets", "also_score"}  # `base` does not pass these on.
+            inherited = entries[point.method].model_dump(include=keys, exclude_unset=True)
             try:
                 added[name] = ModelEntry(
                     **inherited | own | point.settings | {"base": point.method}
@@ -188,6 +196,9 @@ class Config(Strict):
         for name, entry in self.model_settings.items():
             wanted.append((f"model_settings.{name}.base", [entry.base or name], "model"))
             wanted.append((f"model_settings.{name}.datasets", entry.datasets or [], "dataset"))
+            # The shipped models name built-in datasets, whose entries a user may have deleted.
+            own = [key for key in entry.by_dataset if key not in get_args(BuiltInDataset)]
+            wanted.append((f"model_settings.{name}.by_dataset", own, "dataset"))
         for key, names, kind in wanted:
             defined = getattr(self, f"{kind}_settings")
             for name in names:
@@ -225,12 +236,15 @@ class Config(Strict):
     @model_validator(mode="after")
     def _check_plot(self) -> Self:
         entries = [*self.dataset_settings.values(), *self.model_settings.values()]
-        features = {*self.features, *(name for entry in entries for name in entry.features or [])}
-        samplers = {*self.samplers, *(name for entry in entries for name in entry.samplers or [])}
+        entries += [e for model in self.model_settings.values() for e in model.by_dataset.values()]
+        in_use = {None, PRIOR, *self.features, *self.samplers}
+        for entry in entries:
+            in_use |= {*(entry.features or []), *(entry.samplers or [])}
+        in_use |= {name for model in self.model_settings.values() for name in model.also_score}
         for score in self.plot.scores or []:
-            if METRICS[score].extractor not in (None, *features):
+            if METRICS[score].extractor not in in_use:
                 raise ValueError(f"plot.scores: {score} needs features: {METRICS[score].extractor}")
-            if METRICS[score].sampler not in (PRIOR, *samplers):
+            if METRICS[score].sampler not in in_use:
                 raise ValueError(f"plot.scores: {score} needs samplers: {METRICS[score].sampler}")
         known = {*Recipe.model_fields}
         for recipe in (self.training, *entries):
@@ -314,11 +328,17 @@ class Config(Strict):
             return [0] if same_data and settings == authors else []
         return [*self._list_setting(dataset, model, "seeds")]
 
-    def features_of(self, dataset: str, model: str) -> list[str]:
-        return [*self._list_setting(dataset, model, "features")]
-
-    def samplers_of(self, dataset: str, model: str) -> list[str]:
-        return [*dict.fromkeys([PRIOR, *self._list_setting(dataset, model, "samplers")])]
+    @cached
+    def scorings_of(self, dataset: str, model: str, seed: int) -> list[Scoring]:
+        """Return the ways in which a run is scored. The first is on the prior's samples."""
+        features = self._list_setting(dataset, model, "features")
+        samplers = [PRIOR, *self._list_setting(dataset, model, "samplers")]
+        scorings = [Scoring(name, sampler) for sampler in samplers for name in features]
+        for name, seeds in self.model_settings[model].also_score.items():
+            if seed in seeds:
+                scorings.append(Scoring(name) if name in EXTRACTORS else Scoring(features[0], name))
+        has_encoder = self.settings(dataset, model).encoder != "none"  # Other samplers need one.
+        return [one for one in dict.fromkeys(scorings) if has_encoder or one.sampler == PRIOR]
 
     def score_epochs_of(self, dataset: str, model: str) -> list[int]:
         """Return the epochs before the last at which the model's runs are also scored, in order."""
@@ -346,7 +366,10 @@ class Config(Strict):
         return list(next(values for layer in layers if (values := getattr(layer, key))))
 
     def _entries(self, dataset: str | None, model: str) -> list[Entry]:
-        """Return the entries of the dataset, the model's bases and the model, in that order."""
+        """Return the entries of the dataset, the model's bases and the model, in that order.
+
+        Each model's entry is followed by its `by_dataset` entry for this dataset, if it has one.
+        """
         if model not in self.model_settings:
             raise InputError(f"no model {model!r}: choose from {', '.join(self.model_settings)}")
         lineage = [model]
@@ -354,8 +377,10 @@ class Config(Strict):
             if base in lineage:
                 raise InputError(f"model_settings.{model}.base: {base} is a base of itself")
             lineage.insert(0, base)
-        datasets = [self.dataset_settings[dataset]] if dataset else []
-        return [*datasets, *(self.model_settings[name] for name in lineage)]
+        entries: list[Entry] = [self.dataset_settings[dataset]] if dataset else []
+        for entry in (self.model_settings[name] for name in lineage):
+            entries += [entry, *(own for name, own in entry.by_dataset.items() if name == dataset)]
+        return entries
 
 
 def _points(entries: Mapping[str, ModelEntry]) -> dict[str, grids.Point]:
@@ -376,6 +401,22 @@ def load(*overrides: Path, base: Path = SHIPPED, texts: Iterable[str] = ()) -> C
     return parse(reduce(yaml_files.merged, layers))
 
 
+def load_together(*presets: Path, base: Path = SHIPPED) -> Config:
+    """Return one config with the runs of all the presets. Where they differ, the first decides."""
+    configs = [load(preset, base=base) for preset in presets]
+    datasets_of = defaultdict(list)
+    for config in configs:
+        for model, dataset in product(config.models, config.datasets):
+            if config.seeds_of(dataset, model):
+                datasets_of[model].append(dataset)
+    runs = {
+        "datasets": [dataset for config in configs for dataset in config.datasets],
+        "models": [*datasets_of],
+        "model_settings": {model: {"datasets": names} for model, names in datasets_of.items()},
+    }
+    return parse(reduce(yaml_files.merged, [*map(yaml_files.read, (base, *presets[::-1])), runs]))
+
+
 def in_use() -> Path:
     """Return ./config.yaml if this folder is an rsvae project, or else the package's config."""
     snakefile, config = Path("Snakefile"), Path("config.yaml")
@@ -388,7 +429,8 @@ def json_schema() -> dict[str, Any]:
     whole = Config.model_json_schema()
     for part in (whole, *filter(lambda one: "properties" in one, whole["$defs"].values())):
         part.pop("required", None)
-        if augment := part["properties"].get("augment"):
+        for key in part["properties"].keys() & {"augment", "critic_augment"}:
+            augment = part["properties"][key]
             augment["items"] = {"anyOf": [augment["items"], {"type": "string"}]}
         for key in part["properties"].keys() & yaml_files.PARTS:
             field = part["properties"][key]

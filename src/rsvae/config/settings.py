@@ -112,6 +112,11 @@ class Augmentation(PlainPart):
         return AUGMENTATIONS.get(self.name, self.name)
 
 
+Augmentations = Annotated[
+    list[Annotated[Augmentation, AfterValidator(Augmentation.with_defaults)]], AS_LIST
+]
+
+
 class Optimizer(PlainPart):
     """A class of torch.optim. The other keys are its arguments."""
 
@@ -175,17 +180,18 @@ class Recipe(Architecture):
     image_penalty: Annotated[str, one_of(["none", *IMAGE_PENALTIES])] = "none"
     """A third loss term, which compares images decoded from N(0, I) with real ones."""
     image_weight: PositiveFloat = 30.0
+    """Its weight. For `features`, the norm of its gradient over that of the squared error's."""
     image_ramp: PositiveInt = 1
     """The number of epochs over which the image penalty rises to its full weight."""
     critic_width: int = Field(16, ge=1, le=512)
     """The number of channels in the first layer of the image critic."""
     critic_norm: Literal["none", "spectral"] = "none"
-    """`spectral` applies spectral normalisation to each layer of the image critic."""
+    """`spectral` applies spectral normalisation to each layer of `image_penalty: critic`."""
+    critic_augment: Augmentations = Field(default_factory=list)
+    """With `image_penalty: features`, the changes to every image that the critic sees."""
     patch_weight: NonNegativeFloat = 0.0
     """The weight of the `patches` penalty when it is added to `image_penalty: critic`."""
-    augment: Annotated[
-        list[Annotated[Augmentation, AfterValidator(Augmentation.with_defaults)]], AS_LIST
-    ] = Field(default_factory=list)
+    augment: Augmentations = Field(default_factory=list)
     """The changes to each batch of training images, in order: flip, shift or FILE.py:FUNCTION."""
     batch_size: int = Field(469, ge=2)
     optimizer: Optimizer = Optimizer()
@@ -206,6 +212,8 @@ class Recipe(Architecture):
     compile: bool = False
     """Whether the encoder and the decoder are trained through torch.compile."""
     epochs: PositiveInt = 500
+    steps_per_epoch: PositiveInt | None = None
+    """If set, an epoch is this many batches, so the run's length does not depend on the dataset."""
     select: Literal["reconstruction", "rs", "rs_paper", "sw", "cw"] | None = None
     """Save the epoch with the lowest value of this metric on the held-out images, not the last."""
     weights: Literal["trained", "author"] = "trained"
@@ -246,6 +254,8 @@ class Settings(Recipe):
             )
         if self.patch_weight and self.image_penalty != "critic":
             raise ValueError(f"patch_weight needs image_penalty: critic, got {self.image_penalty}")
+        if self.critic_augment and self.image_penalty != "features":
+            raise ValueError("critic_augment needs image_penalty: features")
         if self.critic_steps > 1 and not (self.has_critic or self.objective.is_user_function):
             raise ValueError(f"critic_steps must be 1 without a critic, got {self.critic_steps}")
         if self.select and self.encoder == "none":
@@ -289,7 +299,7 @@ class Settings(Recipe):
             shape: The images' (channels, height, width), from which `network: auto` picks a
                 network. Without it, that network is left out.
         """
-        parts = [self.objective_code, *(part.code for part in self.augment)]
+        parts = [self.objective_code, *(part.code for part in self.augment + self.critic_augment)]
         if shape is not None:
             parts.append(self.network_code(shape))
         elif self.network.name != "auto":
@@ -309,7 +319,7 @@ class Settings(Recipe):
     def user_functions(self) -> list[Part]:
         """The parts that are functions or classes in the user's own files."""
         parts = (self.network, self.cost, self.penalty, self.objective, *self.augment)
-        return [part for part in parts if part.is_user_function]
+        return [part for part in (*parts, *self.critic_augment) if part.is_user_function]
 
     def in_effect(self) -> dict[str, Any]:
         """Returns the settings that affect this run, by dotted name and without the seed."""
@@ -328,7 +338,9 @@ class Settings(Recipe):
             (["label_weight"], self.conditional and objective.has_penalty),
             (["image_penalty", "image_weight", "image_ramp"], self.image_penalty != "none"),
             (["weights"], self.weights != "trained"),
-            (["critic_width", "critic_norm", "patch_weight"], self.image_penalty == "critic"),
+            (["critic_width"], self.image_penalty in ("critic", "features")),
+            (["critic_norm", "patch_weight"], self.image_penalty == "critic"),
+            (["critic_augment"], self.image_penalty == "features"),
         ):
             if not is_used:
                 ignored.update(keys)

@@ -11,7 +11,9 @@ from rsvae.util.sizes import MAX_TEST_IMAGES
 SHOWN = 10
 
 
-def write_nearest(*, samples: Path, images: Path, test_images: Path, nearest: Path) -> None:
+def write_nearest(
+    *, samples: Path, images: Path, test_images: Path, nearest: Path, mirrored: bool = False
+) -> None:
     """Writes the memorisation of `samples`, with its 95% interval, to `nearest`.
 
     The file also holds the first samples and the likeliest copies, each with its nearest
@@ -19,7 +21,7 @@ def write_nearest(*, samples: Path, images: Path, test_images: Path, nearest: Pa
     """
     generated = np.load(samples, "r")[:MAX_TEST_IMAGES]
     training, test = np.load(images, "r"), np.load(test_images, "r")
-    result = memorisation(generated, training, test)
+    result = memorisation(generated, training, test, mirrored=mirrored)
     likeliest_copies = (result.training.distances / result.test.distances).argsort(stable=True)
     shown = np.concatenate([np.arange(len(generated))[:SHOWN], likeliest_copies[:SHOWN]])
     with files.replacing(nearest) as partial:

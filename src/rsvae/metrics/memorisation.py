@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rsvae.metrics.pairwise import BLOCK, squared_distances
+from rsvae.metrics.pairwise import BLOCK, nearest
 from rsvae.util.pixels import Pixels, in_batches, joined
 
 # Larger images are shrunk to this side, which bounds the work.
@@ -35,7 +35,9 @@ class Memorisation(NamedTuple):
     high: float
 
 
-def memorisation(samples: Pixels, training: Pixels, test: Pixels) -> Memorisation:
+def memorisation(
+    samples: Pixels, training: Pixels, test: Pixels, *, mirrored: bool = False
+) -> Memorisation:
     """Estimates the share of the samples that copy a training image, exactly or approximately.
 
     Pool the training and test images, of which a share q are test images. The nearest pooled
@@ -47,9 +49,10 @@ def memorisation(samples: Pixels, training: Pixels, test: Pixels) -> Memorisatio
         samples: Generated images, uint8 (n, C, H, W).
         training: The images that the model was trained on, of the same type and size.
         test: Other images from the same distribution.
+        mirrored: Whether a copy that is mirrored from left to right counts too.
     """
-    points = _points(samples)
-    seen, unseen = _nearest(points, training), _nearest(points, test)
+    views = [_points(samples), *([_points(samples[..., ::-1])] if mirrored else [])]
+    seen, unseen = _nearest(views, training), _nearest(views, test)
     is_test = unseen.distances < seen.distances
     pooled_indices = torch.where(is_test, len(training) + unseen.indices, seen.indices)
     test_share = len(test) / (len(training) + len(test))
@@ -78,20 +81,19 @@ def _chance_range(counts: list[int], test_share: float) -> tuple[int, int]:
     return int(fewest), int(most)
 
 
-def _nearest(points: Tensor, images: Pixels) -> Nearest:
-    best = torch.full((len(points),), math.inf)
-    indices = torch.zeros(len(points), dtype=torch.long)
+def _nearest(views: list[Tensor], images: Pixels) -> Nearest:
+    """Finds the image that is nearest to any view of each sample."""
+    count = len(views[0])
+    best, indices = torch.full((count,), math.inf), torch.zeros(count, dtype=torch.long)
     for start in range(0, len(images), READ_BATCH):
         batch = _points(images[start : start + READ_BATCH])
-        for rows, columns, distances in squared_distances(points, batch):
-            smallest, index = distances.min(1)
-            index += start + columns.start
-            indices[rows] = indices[rows].where(best[rows] <= smallest, index)
-            best[rows] = best[rows].minimum(smallest)
+        for distances, index in (nearest(points, batch) for points in views):
+            indices, best = indices.where(best <= distances, start + index), best.minimum(distances)
     # Recomputed without the matmul's rounding, so that an image in both sets gives an exact tie.
     batches = (_points(images[rows.numpy()]).numpy() for rows in indices.split(GATHERED))
-    nearest = torch.from_numpy(joined(batches, len(points)))
-    return Nearest((points - nearest).square_().sum(1), indices)
+    found = torch.from_numpy(joined(batches, count))
+    exact = torch.stack([(points - found).square_().sum(1) for points in views])
+    return Nearest(exact.amin(0), indices)
 
 
 def _points(images: Pixels) -> Tensor:

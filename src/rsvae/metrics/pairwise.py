@@ -77,6 +77,17 @@ def squared_distances(a: Tensor, b: Tensor | None) -> Iterator[tuple[slice, slic
         yield rows, columns, dots.mul_(-2).add_(a_squares[rows, None]).add_(b_squares[columns])
 
 
+def nearest(points: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns each point's squared distance to the nearest of `others`, and that one's index."""
+    best = points.new_full((len(points),), math.inf)
+    indices = torch.zeros(len(points), dtype=torch.long)
+    for rows, columns, distances in squared_distances(points, others):
+        smallest, index = distances.min(1)
+        indices[rows] = indices[rows].where(best[rows] <= smallest, columns.start + index)
+        best[rows] = best[rows].minimum(smallest)
+    return best, indices
+
+
 def squared_radii(
     centres: Tensor, whole_set: Tensor | None, neighbours: int
 ) -> tuple[Tensor, Tensor]:

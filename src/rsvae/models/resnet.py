@@ -12,26 +12,30 @@ SMALLEST_SIDE = 6
 
 
 def resnet(shape: Shape, latent_dim: int, width: int = 64) -> tuple[nn.Module, nn.Module]:
-    """Returns the encoder's trunk and the decoder for images of `shape` (channels, height, width).
+    """Returns the encoder's trunk and the decoder for images of `shape` (C, H, W)."""
+    widths, sizes = zip(*levels(shape, width), strict=True)
+    blocks, inputs = range(len(sizes) - 1), [shape[0], *widths]
 
-    The outermost blocks have `width` channels. Each halving of the size doubles the channels, up
-    to 8 × `width`.
+    trunk = nn.Sequential(*(Down(inputs[level], widths[level]) for level in blocks), nn.Flatten())
+    decoder = nn.Sequential(
+        nn.Linear(latent_dim, widths[-1] * math.prod(sizes[-1])),
+        nn.Unflatten(1, (widths[-1], *sizes[-1])),
+        *(Up(widths[level + 1], widths[level], sizes[level]) for level in reversed(blocks)),
+        nn.BatchNorm2d(width), nn.ReLU(inplace=True), nn.Conv2d(width, shape[0], 3, padding=1),
+    )  # fmt: skip
+    return trunk, decoder
+
+
+def levels(shape: Shape, width: int) -> list[tuple[int, tuple[int, int]]]:
+    """Returns the channels and the (height, width) of each level, from the image's size down.
+
+    The first level has `width` channels. Each halving of the size doubles them, up to 8 × `width`.
     """
     sizes = [shape[1:]]
     while max(sizes[-1]) > SMALLEST_SIDE:
         rows, columns = sizes[-1]
         sizes.append((math.ceil(rows / 2), math.ceil(columns / 2)))
-    widths = [width * min(2**level, 8) for level in range(len(sizes))]
-    levels, inputs = range(len(sizes) - 1), [shape[0], *widths]
-
-    trunk = nn.Sequential(*(Down(inputs[level], widths[level]) for level in levels), nn.Flatten())
-    decoder = nn.Sequential(
-        nn.Linear(latent_dim, widths[-1] * math.prod(sizes[-1])),
-        nn.Unflatten(1, (widths[-1], *sizes[-1])),
-        *(Up(widths[level + 1], widths[level], sizes[level]) for level in reversed(levels)),
-        nn.BatchNorm2d(width), nn.ReLU(inplace=True), nn.Conv2d(width, shape[0], 3, padding=1),
-    )  # fmt: skip
-    return trunk, decoder
+    return [(width * min(2**level, 8), size) for level, size in enumerate(sizes)]
 
 
 class Down(nn.Module):

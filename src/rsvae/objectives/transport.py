@@ -25,11 +25,8 @@ class Transport(Objective):
         self.distance = load(settings.penalty.entry.code)
 
     def loss(self, images: Tensor) -> Tensor:
-        latents, settings = self.codes(images), self.settings
-        loss = self._paper_loss(latents, images)
-        if settings.conditional and settings.label_weight:
-            return loss + self.log("label", settings.label_weight * self.label_term(latents))
-        return loss
+        latents = self.codes(images)
+        return self._with_label_term(self._paper_loss(latents, images), latents)
 
     def _paper_loss(self, latents: Tensor, images: Tensor) -> Tensor:
         weight = self.settings.weight
@@ -48,12 +45,18 @@ class Transport(Objective):
     def penalty(self, latents: Tensor) -> Tensor:
         """Returns the distance from the latents (n, latent_dim) to N(0, I), in float32."""
         penalty = self.settings.penalty
-        with _in_float32(latents):
+        with in_float32(latents):
             value = self.distance(latents, **penalty.options)
         lost_gradient = latents.requires_grad and not getattr(value, "requires_grad", False)
         if not isinstance(value, Tensor) or value.ndim or lost_gradient:
             raise InputError(f"{penalty.name} must return one number, as a tensor with a gradient")
         return value
+
+    def _with_label_term(self, loss: Tensor, latents: Tensor) -> Tensor:
+        """Adds the weighted `label_term` to the loss, if the model is conditional."""
+        if self.settings.conditional and self.settings.label_weight:
+            return loss + self.log("label", self.settings.label_weight * self.label_term(latents))
+        return loss
 
     def label_term(self, latents: Tensor) -> Tensor:
         """Estimates the mean RS distance from one class's latents to all latents.
@@ -62,7 +65,7 @@ class Transport(Objective):
         decoder would then read the class from the latent, and ignore the label.
         """
         labels, count = self.labels[: len(latents)], len(latents)
-        with _in_float32(latents):
+        with in_float32(latents):
             centred = latents - latents.mean(0)
             others = 1 - torch.eye(count, device=latents.device)
             distances = torch.cdist(centred, centred) * others
@@ -75,7 +78,7 @@ class Transport(Objective):
 
 
 @contextmanager
-def _in_float32(latents: Tensor) -> Iterator[None]:
+def in_float32(latents: Tensor) -> Iterator[None]:
     """Turns off bfloat16 and TF32, which are too coarse for the distances between latents."""
     with torch.autocast(latents.device.type, enabled=False), runtime.tf32(False):
         yield

@@ -195,14 +195,14 @@ def check_device() -> None:
 
 
 @step.command()
-def merge(base: Annotated[Path, Option()], preset: Annotated[Path, Option()]) -> None:
-    """Add the finished runs to the published results, which the preset describes."""
+def merge(presets: list[Path], base: Annotated[Path, Option()]) -> None:
+    """Add the finished runs to the published results, which the presets describe."""
     from rsvae.config import schema
     from rsvae.config.experiment import Experiment
     from rsvae.config.paths import REFERENCE, Paths
     from rsvae.pipeline.merge import merge
 
-    target = Experiment(schema.load(preset, base=base), Paths(REFERENCE))
+    target = Experiment(schema.load_together(*presets, base=base), Paths(REFERENCE))
     merged, skipped = merge(snapshots.resume().experiment, target)
     for run, reason in skipped.items():
         print(f"Skipped {run}: {reason}")

@@ -51,9 +51,8 @@ class Jobs:
             for name in experiment.features(baseline):
                 parent = self.paths.store(f"baseline_score/{name}/{baseline.dataset}")
                 features = self._real(baseline.dataset, name, "baseline")
-                self._score(
-                    "baseline_score", parent, self.paths.score(name, baseline), features, baseline
-                )
+                path = self.paths.score(name, baseline)
+                self._score("baseline_score", parent, path, features, baseline.dataset)
         for name in STUDIES:
             parent, code = self.paths.store(f"studies/{name}"), f"rsvae.studies.{name}:run"
             outputs, settings = {"table": self.paths.study(name)}, {"function": code}
@@ -168,10 +167,8 @@ class Jobs:
         if not EXTRACTORS[extractor].pretrained:
             parent = self.paths.store(f"networks/{dataset}/classifier")
             code = ["rsvae.evaluation.classifier:write_classifier"]
-            inputs, options = (
-                self._inputs(dataset, "images", "labels"),
-                {"device": self.config.device},
-            )
+            inputs = self._inputs(dataset, "images", "labels")
+            options = {"device": self.config.device}
             job = self._job("classifier", parent, code, outputs, inputs, {}, options=options)
             return Output(self._add_variant(job, lambda recorded: True), "weights")
         named = {"inception": self.config.fid_weights, "dinov2": self.config.dinov2}.get(extractor)
@@ -186,51 +183,46 @@ class Jobs:
 
         The weights of an earlier epoch only get the scores of the prior's samples.
         """
-        paths, recipe = self.paths, self.experiment.settings(run)
+        paths, recipe, dataset = self.paths, self.experiment.settings(run), run.dataset
         stage = paths.at_epoch(run, train.options["until"])
         weights = {"weights": Output(train, "weights")}
-        both_sets = self._inputs(run.dataset, "images", "test_images")
-        count = self.config.samples_of(run.dataset)
+        both_sets = self._inputs(dataset, "images", "test_images")
+        count = self.config.samples_of(dataset)
         settings = {"count": count, "seed": run.seed, "network": recipe.network.name}
 
-        def add(rule: str, folder: str, *arguments: Any) -> Job:
+        def add(folder: str, *arguments: Any) -> Job:
+            rule = folder.partition("/")[0]
             return self._add(self._job(rule, train.folder / folder, *arguments, run=run))
 
-        if stage == run:
-            inputs = weights | both_sets | self._inputs(run.dataset, "labels", "test_labels")
-            code = ["rsvae.evaluation.latents:write_latents"]
-            add("latents", "latents", code, paths.latents(run), inputs, settings)
-        for sampler in self.experiment.samplers(run) if stage == run else [PRIOR]:
+        def samples_from(sampler: str) -> Output:
             code = ["rsvae.evaluation.samples:write_samples"]
             code += [] if sampler == PRIOR else [SAMPLERS[sampler].code]
-            inputs = weights | self._inputs(run.dataset, "images", *["labels"] * recipe.conditional)
-            outputs, drawing = (
-                {"samples": paths.samples(stage, sampler)},
-                settings | {"sampler": sampler},
-            )
-            samples = Output(
-                add("samples", f"samples/{sampler}", code, outputs, inputs, drawing), "samples"
-            )
-            if stage == run:
-                code, inputs = (
-                    ["rsvae.evaluation.neighbours:write_nearest"],
-                    {"samples": samples} | both_sets,
-                )
-                outputs = {"nearest": paths.nearest(run, sampler)}
-                add("memorisation", f"memorisation/{sampler}", code, outputs, inputs, {})
-            for name in self.experiment.features(run):
-                parent, path = (
-                    train.folder / f"features/{name}/{sampler}",
-                    paths.features(name, stage, sampler),
-                )
-                features = self._features(
-                    "features", parent, path, samples, run.dataset, name, sampler
-                )
-                parent, path = (
-                    train.folder / f"score/{name}/{sampler}",
-                    paths.score(name, stage, sampler),
-                )
-                self._score("score", parent, path, features, run)
+            inputs = weights | self._inputs(dataset, "images", *["labels"] * recipe.conditional)
+            outputs = {"samples": paths.samples(stage, sampler)}
+            job = add(f"samples/{sampler}", code, outputs, inputs, settings | {"sampler": sampler})
+            return Output(job, "samples")
+
+        samplers = self.experiment.samplers(run) if stage == run else [PRIOR]
+        samples = {sampler: samples_from(sampler) for sampler in samplers}
+        for name, sampler in self.experiment.scorings(run):
+            if sampler in samples:
+                parent = train.folder / f"features/{name}/{sampler}"
+                path, images = paths.features(name, stage, sampler), samples[sampler]
+                features = self._features("features", parent, path, images, dataset, name, sampler)
+                parent = train.folder / f"score/{name}/{sampler}"
+                self._score("score", parent, paths.score(name, stage, sampler), features, dataset)
+        if stage != run:
+            return
+
+        inputs = weights | both_sets | self._inputs(dataset, "labels", "test_labels")
+        code = ["rsvae.evaluation.latents:write_latents"]
+        add("latents", code, paths.latents(run), inputs, settings)
+        code = ["rsvae.evaluation.neighbours:write_nearest"]
+        mirrored = any(part.name == "flip" for part in recipe.augment + recipe.critic_augment)
+        for sampler, images in samples.items():
+            inputs = {"samples": images} | both_sets
+            outputs = {"nearest": paths.nearest(run, sampler)}
+            add(f"memorisation/{sampler}", code, outputs, inputs, {"mirrored": mirrored})
 
     def _real_features(self, dataset: str, extractor: str, kind: str) -> Job:
         """`kind` is "test", or "baseline" for the training images that are scored like samples."""
@@ -264,8 +256,9 @@ class Jobs:
             job, lambda old: weights.job.is_finished() and old.inputs["weights"] == weights.sha256
         )
 
-    def _score(self, rule: str, parent: Path, path: Path, features: Job, run: Run) -> None:
-        real = self._real(run.dataset, features.settings["extractor"], "test")
+    def _score(self, rule: str, parent: Path, path: Path, features: Job, dataset: str) -> None:
+        real = self._real(dataset, features.settings["extractor"], "test")
         code = ["rsvae.evaluation.scoring:write_scores", *(entry.code for entry in SCORES)]
         inputs = {"real": Output(real, "features"), "generated": Output(features, "features")}
+        inputs |= self._inputs(dataset, "test_labels")
         self._add(self._job(rule, parent, code, {"score": path}, inputs, {}, run=features.run))

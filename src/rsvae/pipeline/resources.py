@@ -57,7 +57,13 @@ class Resources:
         job, run = self.plan.jobs[wildcards.key], _run_of(wildcards)
         settings = self.plan.experiment.settings(run)
         passes = settings.epochs * max(1, 469 / settings.batch_size) * (1 + settings.has_critic)
-        minutes = self._on_this_device(passes * _megabytes(input) / 1500) * 2 ** (attempt - 1)
+        megabytes = _megabytes(input)
+        if settings.steps_per_epoch:
+            from numpy import load
+
+            count = len(load(input.images, "r"))
+            megabytes *= settings.steps_per_epoch * settings.batch_size / count
+        minutes = self._on_this_device(passes * megabytes / 1500) * 2 ** (attempt - 1)
         rounds = math.ceil(SLOTS / self.side_by_side) if self._shares_gpu(run) else 1
         # With `score_epochs`, several jobs share the training.
         share = ((job.options["until"] or settings.epochs) - job.options["after"]) / settings.epochs

@@ -102,6 +102,13 @@ def score(experiment: Experiment, runs: list[Run], extractor: str, name: str = "
     return Estimate.of(files.read_json(p)["scores"][metric_name(extractor, name)] for p in paths)
 
 
+def class_shares(experiment: Experiment, runs: list[Run], extractor: str) -> list[float]:
+    """Return each class's mean share of the runs' samples. Older scores have no shares."""
+    paths = (experiment.paths.score(extractor, run) for run in finished(experiment, runs))
+    each = [shares for path in paths if (shares := files.read_json(path).get("class_shares"))]
+    return [*np.mean(each, axis=0)] if each else []
+
+
 def selected_epoch(experiment: Experiment, run: Run) -> int | None:
     """Return the epoch whose weights a run with `select` kept."""
     epoch: int | None = files.read_json(experiment.paths.record(run)).get("selected_epoch")

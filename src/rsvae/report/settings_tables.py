@@ -49,6 +49,7 @@ CHOICES: dict[tuple[str, Any], str] = {
     ("schedule", "cosine"): "decaying rate",
     ("image_penalty", "patches"): "RS between patches",
     ("image_penalty", "critic"): "a critic on the images",
+    ("image_penalty", "features"): "RS between a critic's features",
     ("critic_norm", "spectral"): "spectral norm",
     ("critic_norm", "none"): "no spectral norm",
     ("cost_weight", 0): "no reconstruction term",
@@ -73,6 +74,10 @@ NUMBERS = {
     "penalty.directions": "{} directions",
     "latent_dim": "N = {}",
     "epochs": "{} epochs",
+    "steps_per_epoch": "{} steps an epoch",
+    "network.width": "width {}",
+    "critic_width": "critic's width {}",
+    "critic_augment": "critic's augmentation: {}",
     "precision": "{}",
     "select": "best epoch by {}",
 }

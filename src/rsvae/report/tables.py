@@ -125,14 +125,14 @@ def block_title(experiment: Experiment, runs: list[Run], scoring: Scoring, names
     return ", ".join(parts)
 
 
-def comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, int], list[Run]]:
-    """Group each model's first run by scoring and number of epochs."""
+def comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring, str], list[Run]]:
+    """Group each model's first run by scoring and length of training."""
     groups, order = defaultdict(list), experiment.extractors(dataset)
     for run in experiment.first_runs(dataset):
         scorings = experiment.scorings(run)
         # Few published runs have a second scoring, and `rivals_table` shows those.
         for scoring in scorings if experiment.only is None else scorings[:1]:
-            groups[scoring, experiment.settings(run).epochs].append(run)
+            groups[scoring, wording.epochs(experiment, [run])].append(run)
     keys = sorted(groups, key=lambda key: (key[0].sampler != PRIOR, order.index(key[0].extractor)))
     return {key: groups[key] for key in keys}
 

@@ -21,9 +21,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def epochs(experiment: Experiment, runs: list[Run]) -> str:
-    """Return the runs' lengths, as in "100 or 500 epochs"."""
-    *shorter, longest = sorted({experiment.settings(run).epochs for run in runs})
-    return listed([*shorter, counted(longest, "epoch")], "or")
+    """Return the runs' lengths, as in "100 or 500 epochs". With `steps_per_epoch`, in steps."""
+    each = [*map(experiment.settings, runs)]
+    steps = sorted({one.epochs * one.steps_per_epoch for one in each if one.steps_per_epoch})
+    counts = sorted({one.epochs for one in each if not one.steps_per_epoch})
+    lengths = [*counts[:-1], *(counted(count, "epoch") for count in counts[-1:])]
+    return listed([*lengths, *(f"{count:,} steps" for count in steps)], "or")
 
 
 def seeds(experiment: Experiment, runs: list[Run]) -> str:

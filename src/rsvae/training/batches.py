@@ -1,6 +1,7 @@
-"""Reads training batches, from the device's memory or from a memory map of any size."""
+"""Shuffles and reads training batches, from a device's memory or a memory map of any size."""
 
 import ctypes
+import math
 import mmap
 import sys
 from collections import deque
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rsvae.config.settings import Settings
 from rsvae.util.pixels import Pixels
 
 # On a CPU, larger sets are prefetched, because they may be a memory map that is not yet cached.
@@ -26,6 +28,19 @@ def place(images: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and images.nbytes > torch.cuda.mem_get_info(device)[0] / 4:
         return images
     return images.to(device)
+
+
+def shuffle(count: int, settings: Settings, device: torch.device) -> list[Tensor]:
+    """Returns the indices of one epoch's batches, out of `count` images.
+
+    The batches are of nearly equal size, and each has at least two images. An epoch is one pass
+    over the images or, with `steps_per_epoch`, that many batches from as many passes as it takes.
+    """
+    per_pass = min(math.ceil(count / settings.batch_size), count // 2)
+    steps, batches = settings.steps_per_epoch or per_pass, list[Tensor]()
+    while len(batches) < steps:
+        batches += torch.randperm(count, device=device).tensor_split(per_pass)
+    return batches[:steps]
 
 
 def read(

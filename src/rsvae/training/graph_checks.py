@@ -11,7 +11,7 @@ from rsvae.util.fingerprints import short_hash
 # The settings whose values change which operations a training step runs.
 STRUCTURAL_SETTINGS = {
     *("objective", "penalty", "encoder", "conditional", "augment", "optimizer"),
-    *("precision", "compile", "schedule", "critic_steps"),
+    *("precision", "compile", "schedule", "critic_steps", "critic_augment"),
 }
 # These only scale numbers, except that 0 switches some operations off.
 SWITCHES = ("weight", "cost_weight", "average", "patch_weight", "label_weight", "clip_norm")

@@ -4,7 +4,6 @@ The paper's loss is in `objectives/transport.py`. The set-up, the options beyond
 protocol and the state for checkpoints are in `state.py`.
 """
 
-import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -37,10 +36,8 @@ class Training(TrainingState):
         # Each epoch has its own seed, so a checkpoint between epochs needs no random state.
         torch.manual_seed(self._seed(self.epoch + 1))
 
-        # The batches are of nearly equal size, and each has at least two images.
-        count = len(self.images)
-        per_epoch = min(math.ceil(count / self.settings.batch_size), count // 2)
-        shuffled = torch.randperm(count, device=self.device).tensor_split(per_epoch)
+        shuffled = batches.shuffle(len(self.images), self.settings, self.device)
+        per_epoch = len(shuffled)
 
         self._begin_epoch()
         remaining = shuffled[self.steps :]  # All of them, unless the run resumed inside this epoch.

@@ -15,11 +15,11 @@ from rsvae.accel.layers import set_layout
 from rsvae.config.settings import Settings
 from rsvae.models.conditional import class_shares
 from rsvae.models.model import Model, to_unit_range
+from rsvae.objectives.augmentations import Augmentations
 from rsvae.objectives.objective import new_objective
 from rsvae.training import batches, optimizers, traces
 from rsvae.util import runtime
 from rsvae.util.errors import InputError
-from rsvae.util.loading import load
 from rsvae.util.sizes import MAX_TEST_IMAGES
 
 
@@ -79,7 +79,7 @@ class TrainingState(nn.Module):
         _, channels, height, width = images.shape
         model = Model(settings, (channels, height, width), shares)
         self.objective = new_objective(model, settings).to(device)
-        self.augmentations = [(part, load(part.code)) for part in settings.augment]
+        self.augment = Augmentations(settings.augment)
         self.layout = runtime.layout(device, settings.precision)
         set_layout(self.objective, self.layout)
         self.average = copy.deepcopy(model) if settings.average else None
@@ -130,12 +130,7 @@ class TrainingState(nn.Module):
 
     def _network_input(self, batch: Tensor) -> Tensor:
         """Returns the uint8 batch as augmented floats in [0, 1], in the networks' memory layout."""
-        images = to_unit_range(batch)
-        for part, augment in self.augmentations:
-            images = augment(images, **part.options)
-            if not isinstance(images, Tensor) or images.shape != batch.shape:
-                raise InputError(f"{part.name} must return images of shape {tuple(batch.shape)}")
-        return images.contiguous(memory_format=self.layout)
+        return self.augment(to_unit_range(batch)).contiguous(memory_format=self.layout)
 
     @torch.no_grad()
     def _update_average(self) -> None:

@@ -34,8 +34,14 @@ def _repeats_rs(experiment: Experiment, run: Run) -> bool:
     return changed == {"epochs"} and own.epochs < rs.epochs and "rs" in config.models
 
 
+def is_large(experiment: Experiment, run: Run) -> bool:
+    """Tell whether the run is like `rs_large`, which is shown apart from the paper's networks."""
+    return experiment.settings(run).image_penalty == "features"
+
+
 def _traced(experiment: Experiment, dataset: str | None) -> list[Run]:
-    return experiment.with_encoder(compared(experiment, dataset)) if dataset else []
+    runs = experiment.with_encoder(compared(experiment, dataset)) if dataset else []
+    return [run for run in runs if not is_large(experiment, run)] or runs
 
 
 def _main_run(experiment: Experiment, dataset: str | None) -> list[Run]:
@@ -69,8 +75,8 @@ def _beyond_table1(experiment: Experiment) -> list[Run]:
 
 
 def with_image_term(experiment: Experiment) -> list[Run]:
-    """Return each dataset's last model that has an `image_penalty`."""
-    runs = experiment.reported.first_runs()
+    """Return each dataset's last model that has an `image_penalty` on patches."""
+    runs = [run for run in experiment.reported.first_runs() if not is_large(experiment, run)]
     last = {run.dataset: run for run in runs if experiment.settings(run).image_penalty != "none"}
     return [*last.values()]
 
@@ -157,7 +163,12 @@ ENTRIES = {
     ),
     "figure10.pdf": _samples_of("latent_only"),
     "image_term.pdf": replace(
-        SAMPLES, runs=with_image_term, requirement="a model with an `image_penalty`"
+        SAMPLES, runs=with_image_term, requirement="`image_penalty: patches` or `critic`"
+    ),
+    "large_samples.pdf": replace(
+        SAMPLES,
+        runs=lambda experiment: [r for r in experiment.first_runs() if is_large(experiment, r)][:4],
+        requirement="`image_penalty: features`",
     ),
     "distance_costs.pdf": Entry(
         "reproduction.figures:distance_costs",

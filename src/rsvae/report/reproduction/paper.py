@@ -81,11 +81,21 @@ def rivals_table(experiment: Experiment, runs: list[Run]) -> str:
     headings |= {metric_name(first, name): name.capitalize() for name in ("precision", "recall")}
     headings |= {name: tables.HEADINGS[name] for name in ("memorisation", "test_error")}
     metrics, blocks = {name: name for name in headings if name in METRICS}, []
-    for dataset, on_dataset in results.by_dataset(runs).items():
-        models = [*results.by_model(on_dataset)]
-        cells = tables.score_cells(experiment, dataset, models, metrics, scores)
-        blocks.append((experiment.dataset_label(dataset), cells))
-    return tables.table_of_blocks(headings, blocks)
+
+    def title_of(run: Run) -> str:
+        title = experiment.dataset_label(run.dataset)
+        if entries.is_large(experiment, run):
+            title += f", with larger networks, {wording.epochs(experiment, [run])}"
+        return title
+
+    for title, block in results.grouped(runs, title_of).items():
+        models = results.by_model(block)
+        cells = tables.score_cells(experiment, block[0].dataset, [*models], metrics, scores)
+        for model, seeds in models.items():
+            if shares := results.class_shares(experiment, seeds, first):
+                cells[model]["classes"] = escape(f"{100 * min(shares):.0f}–{max(shares):.0%}")
+        blocks.append((title, cells))
+    return tables.table_of_blocks(headings | {"classes": "Classes"}, blocks)
 
 
 def claims_table(experiment: Experiment) -> str:

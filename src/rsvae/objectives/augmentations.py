@@ -1,7 +1,26 @@
-"""The built-in values of `augment`. Each changes a batch (n, channels, height, width)."""
+"""The settings `augment` and `critic_augment`, which change a batch of images (n, C, H, W)."""
 
 import torch
 from torch import Tensor
+
+from rsvae.config.settings import Augmentation
+from rsvae.util.errors import InputError
+from rsvae.util.loading import load
+
+
+class Augmentations:
+    """Applies the functions that a setting lists, in order."""
+
+    def __init__(self, parts: list[Augmentation]) -> None:
+        self.functions = [(part, load(part.code)) for part in parts]
+
+    def __call__(self, images: Tensor) -> Tensor:
+        shape = images.shape
+        for part, function in self.functions:
+            images = function(images, **part.options)
+            if not isinstance(images, Tensor) or images.shape != shape:
+                raise InputError(f"{part.name} must return images of shape {tuple(shape)}")
+        return images
 
 
 def flip(images: Tensor) -> Tensor:
