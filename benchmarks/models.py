@@ -35,6 +35,9 @@ def run() -> None:
             for name, entry in schema.load().model_settings.items()
             if entry.weights == "trained" and all(name in one["model_settings"] for one in configs)
         }
+        if options.pop(f"`rs_large`, {DIGITS:,} MNIST images", None):  # Its epoch is 500 steps.
+            large = "--model=rs_large", "--set=steps_per_epoch=1"
+            options["`rs_large`, one step on MNIST"] = digits, *large
         for shape, batch, batches in SHAPES:
             name = f"`rs`, {batches} batches of {batch}, {'×'.join(map(str, shape))}"
             noise = torch.randint(256, (batches * batch, *shape), dtype=torch.uint8)
