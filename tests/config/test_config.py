@@ -77,6 +77,14 @@ def test_by_dataset_overrides_its_model_on_one_dataset_and_is_inherited(load):
         load(entries.replace("mnist", "mnst"))
 
 
+def test_presets_loaded_together_keep_their_own_runs_and_may_share_a_dataset(tmp_path):
+    texts = "datasets: [mnist, cifar10]\nmodels: [rs]", "datasets: [mnist]\nmodels: [rs, sw]"
+    for name, text in zip("ab", texts, strict=True):
+        (tmp_path / name).write_text(text)
+    runs = Experiment.of(schema.load_together(tmp_path / "a", tmp_path / "b")).first_runs()
+    assert [run[:2] for run in runs] == [("mnist", "rs"), ("mnist", "sw"), ("cifar10", "rs")]
+
+
 def test_also_score_adds_scores_to_some_seeds_of_one_model(load):
     extra = "{also_score: {dinov2: 1, gmm: [1, 2]}}"
     config = load(f"model_settings: {{rs: {extra}, gan: {extra}}}")

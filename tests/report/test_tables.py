@@ -308,3 +308,19 @@ def test_rs_large_is_listed_apart_and_by_its_steps(made_up):
     assert tables.models_table(experiment).count(r"\emph{MNIST, ") == 2
     shown = [artifacts[name].runs[-1].model for name in ("image_term", "large_samples", "traces")]
     assert shown == ["rs_sharp", "rs_large", "rs_sharp"]
+
+
+def test_scores_that_only_later_seeds_have_reach_the_tables_and_the_claims(made_up):
+    entries = schema.load().model_dump(exclude_unset=True)["model_settings"]
+    entries["rs"]["also_score"] = {"inception": [1, 2]}
+    changes = {"features": ["classifier"], "seeds": [0, 1, 2], "model_settings": entries}
+    experiment = made_up({"rs": [99, 29, 29]}, **changes)
+    assert "Inception features" in models_table(experiment)
+    assert claim(experiment, "FID of RS on MNIST").reproduced == "29.0 ± 0.0"
+
+
+def test_datasets_with_one_label_keep_their_own_blocks(made_up):
+    entries = {key: {"source": "mnist", "label": "Digits"} for key in "ab"}
+    experiment = made_up({"rs": 20, "rs_tuned": 19}, datasets=["a", "b"], dataset_settings=entries)
+    table = rivals_table(experiment, catalogue(experiment)["rivals_table"].runs)
+    assert table.count(r"\emph{Digits}") == 2

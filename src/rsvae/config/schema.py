@@ -69,16 +69,21 @@ BuiltInDataset = Literal["mnist", "fashion_mnist", "cifar10"]
 Precision = Literal["float32", "tf32", "float16", "bfloat16"]
 
 
-class Entry(Recipe):
-    """The keys that both a dataset's entry and a model's can set."""
+class RunKeys(Recipe):
+    """The keys that say how runs are trained and scored."""
 
-    label: Label | None = None
-    """The name in figures and tables."""
     seeds: OneOrMore[Seed] | None = None
     features: OneOrMore[Features] | None = None
     samplers: OneOrMore[Sampler] | None = None
     score_epochs: Annotated[list[PositiveInt], AS_LIST] | None = None
     """Earlier epochs at which the same training is also scored."""
+
+
+class Entry(RunKeys):
+    """The keys that both a dataset's entry and a model's can set."""
+
+    label: Label | None = None
+    """The name in figures and tables."""
 
 
 class DataSettings(Strict):
@@ -109,7 +114,7 @@ class ModelEntry(Entry):
     """Train on these of the experiment's datasets only."""
     also_score: dict[FeaturesOrSampler, OneOrMore[Seed]] = Field(default_factory=dict)
     """A further feature network or sampler for some seeds only, as in {dinov2: [0], gmm: [0]}."""
-    by_dataset: dict[Name, Entry] = Field(default_factory=dict)
+    by_dataset: dict[Name, RunKeys] = Field(default_factory=dict)
     """Keys that hold on one dataset only, as in {cifar10: {augment: flip, seeds: [0]}}."""
     grid: grids.Grid | None = None
     """Values for some settings, as in {weight: [10, 100]}. Each combination is a model."""
@@ -235,7 +240,7 @@ class Config(Strict):
 
     @model_validator(mode="after")
     def _check_plot(self) -> Self:
-        entries = [*self.dataset_settings.values(), *self.model_settings.values()]
+        entries: list[RunKeys] = [*self.dataset_settings.values(), *self.model_settings.values()]
         entries += [e for model in self.model_settings.values() for e in model.by_dataset.values()]
         in_use = {None, PRIOR, *self.features, *self.samplers}
         for entry in entries:
@@ -365,7 +370,7 @@ class Config(Strict):
         layers = [*reversed(self._entries(dataset, model)), self]
         return list(next(values for layer in layers if (values := getattr(layer, key))))
 
-    def _entries(self, dataset: str | None, model: str) -> list[Entry]:
+    def _entries(self, dataset: str | None, model: str) -> list[RunKeys]:
         """Return the entries of the dataset, the model's bases and the model, in that order.
 
         Each model's entry is followed by its `by_dataset` entry for this dataset, if it has one.
@@ -377,7 +382,7 @@ class Config(Strict):
             if base in lineage:
                 raise InputError(f"model_settings.{model}.base: {base} is a base of itself")
             lineage.insert(0, base)
-        entries: list[Entry] = [self.dataset_settings[dataset]] if dataset else []
+        entries: list[RunKeys] = [self.dataset_settings[dataset]] if dataset else []
         for entry in (self.model_settings[name] for name in lineage):
             entries += [entry, *(own for name, own in entry.by_dataset.items() if name == dataset)]
         return entries
@@ -404,13 +409,13 @@ def load(*overrides: Path, base: Path = SHIPPED, texts: Iterable[str] = ()) -> C
 def load_together(*presets: Path, base: Path = SHIPPED) -> Config:
     """Return one config with the runs of all the presets. Where they differ, the first decides."""
     configs = [load(preset, base=base) for preset in presets]
-    datasets_of = defaultdict(list)
+    datasets_of: dict[str, list[str]] = defaultdict(list)
     for config in configs:
         for model, dataset in product(config.models, config.datasets):
-            if config.seeds_of(dataset, model):
+            if config.seeds_of(dataset, model) and dataset not in datasets_of[model]:
                 datasets_of[model].append(dataset)
     runs = {
-        "datasets": [dataset for config in configs for dataset in config.datasets],
+        "datasets": [*dict.fromkeys(name for config in configs for name in config.datasets)],
         "models": [*datasets_of],
         "model_settings": {model: {"datasets": names} for model, names in datasets_of.items()},
     }

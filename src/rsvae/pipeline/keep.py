@@ -23,7 +23,8 @@ from rsvae.util.sizes import Shape
 # The outputs that are kept although their own code changed. All others are quick to compute, and
 # are computed again, so that a corrected score never shows an old value.
 EXPENSIVE = {"classifier", "samples", "features", "test_features", "baseline_features"}
-AUTO_SHAPES = {"dense": (1, 28, 28), "resnet": (3, 256, 256)}
+# `resnet` is last, since a critic may import its file too.
+AUTO_SHAPES = {"dense": (1, 28, 28), "conv": (3, 32, 32), "resnet": (3, 256, 256)}
 Code = dict[str, str]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,11 +27,12 @@ MEMORISATION = ("memorisation", "memorisation_low", "memorisation_high")
 # The SHA-256 of model.safetensors in facebook/dinov2-small, the default of the key `dinov2`.
 DINOV2_SMALL = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 
+Key = TypeVar("Key")
 Arrays = Mapping[str, NDArray[Any]]
 Rows = Iterator[dict[str, Any]]
 
 
-def grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
+def grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
     """Return the runs by `key`, in their own order."""
     groups = defaultdict(list)
     for run in runs:

@@ -76,13 +76,13 @@ NUMBERS = {
     "epochs": "{} epochs",
     "steps_per_epoch": "{} steps an epoch",
     "network.width": "width {}",
-    "critic_width": "critic's width {}",
     "critic_augment": "critic's augmentation: {}",
     "precision": "{}",
     "select": "best epoch by {}",
 }
 # For a setting that a model's base has, and the model does not.
 REMOVED = {"image_penalty": "no term on images", "select": "last epoch"}
+REMOVED["steps_per_epoch"] = "one pass an epoch"
 
 
 def facts_table(experiment: Experiment) -> str:
@@ -161,27 +161,31 @@ def protocol_table(experiment: Experiment) -> str:
         if not experiment.is_trained(runs[0]):
             continue
         each = [_protocol_cells(experiment.settings(run)) for run in runs]
-        terms, *numbers, others = (dict.fromkeys(values) for values in zip(*each, strict=True))
+        terms, *numbers = (dict.fromkeys(values) for values in zip(*each, strict=True))
+        others = (text for run in runs for text in _other_settings(experiment.settings(run)))
         label, term = escape(experiment.model_label(method)), latex.ragged("; ".join(terms))
         cells = (escape(", ".join(values)) for values in numbers)
-        rows.append(latex.row(label, term, *cells, latex.ragged("; ".join(filter(None, others)))))
+        rows.append(latex.row(label, term, *cells, latex.ragged(", ".join(dict.fromkeys(others)))))
     header = ["Model", "Penalty or objective", r"$\lambda$", "Batch", "Rate", "Epochs", "Other"]
     return latex.table(f"l{latex.wrapping(0.2)}rrrr{latex.wrapping(0.33)}", header, rows)
 
 
 def _protocol_cells(settings: Settings) -> tuple[str, ...]:
-    """Return one run's cells. The last lists every other setting that is not the paper's."""
-    ignored = ["objective", "penalty", "weight", "batch_size", "learning_rate", "epochs"]
-    if settings.network.name in ("dense", "conv"):  # The paper's own networks
-        ignored.append("network")
     return (
         _describe_term(settings),
         f"{settings.weight:g}" if settings.objective.entry.has_weight else "",
         str(settings.batch_size),
         np.format_float_positional(settings.learning_rate),
         str(settings.epochs),
-        ", ".join(describe_changes(Settings(), settings, (*ignored, "latent_dim"))),
     )
+
+
+def _other_settings(settings: Settings) -> list[str]:
+    """Describe each setting that is not the paper's, and has no column in `protocol_table`."""
+    ignored = ["objective", "penalty", "weight", "batch_size", "learning_rate", "epochs"]
+    if settings.network.name in ("dense", "conv"):  # The paper's own networks
+        ignored.append("network")
+    return describe_changes(Settings(), settings, (*ignored, "latent_dim"))
 
 
 def settings_table(experiment: Experiment) -> str:

@@ -129,7 +129,8 @@ def comparable_runs(experiment: Experiment, dataset: str) -> dict[tuple[Scoring,
     """Group each model's first run by scoring and length of training."""
     groups, order = defaultdict(list), experiment.extractors(dataset)
     for run in experiment.first_runs(dataset):
-        scorings = experiment.scorings(run)
+        seeds = experiment.runs(dataset, run.model)
+        scorings = [*dict.fromkeys(one for seed in seeds for one in experiment.scorings(seed))]
         # Few published runs have a second scoring, and `rivals_table` shows those.
         for scoring in scorings if experiment.only is None else scorings[:1]:
             groups[scoring, wording.epochs(experiment, [run])].append(run)

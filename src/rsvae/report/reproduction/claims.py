@@ -106,7 +106,7 @@ class Evidence:
         config = self.experiment.config
         if not self.runs:
             return None
-        if "inception" not in self.experiment.features(self.runs[0]):
+        if not (scored := self.experiment.scored_with("inception", self.runs)):
             self.deviations.append("no FID")
             return None
         if (count := config.samples_of(self.runs[0].dataset, "inception")) != original.SAMPLES:
@@ -114,7 +114,7 @@ class Evidence:
         # TF32 is what pytorch-fid uses on a GPU. It moved an FID by 0.02%.
         precisions = results.recorded(self.experiment, self.runs, "inception", "precision")
         self.deviations += [name for name in precisions if name not in ("float32", "tf32")]
-        return results.score(self.experiment, self.runs, "inception")
+        return results.score(self.experiment, scored, "inception")
 
 
 def _claim(

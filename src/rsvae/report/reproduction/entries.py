@@ -36,7 +36,8 @@ def _repeats_rs(experiment: Experiment, run: Run) -> bool:
 
 def is_large(experiment: Experiment, run: Run) -> bool:
     """Tell whether the run is like `rs_large`, which is shown apart from the paper's networks."""
-    return experiment.settings(run).image_penalty == "features"
+    settings = experiment.settings(run)
+    return settings.image_penalty == "features" and settings.network.name == "resnet"
 
 
 def _traced(experiment: Experiment, dataset: str | None) -> list[Run]:
@@ -76,8 +77,8 @@ def _beyond_table1(experiment: Experiment) -> list[Run]:
 
 def with_image_term(experiment: Experiment) -> list[Run]:
     """Return each dataset's last model that has an `image_penalty` on patches."""
-    runs = [run for run in experiment.reported.first_runs() if not is_large(experiment, run)]
-    last = {run.dataset: run for run in runs if experiment.settings(run).image_penalty != "none"}
+    runs, on_patches = experiment.reported.first_runs(), ("patches", "critic")
+    last = {r.dataset: r for r in runs if experiment.settings(r).image_penalty in on_patches}
     return [*last.values()]
 
 
@@ -168,7 +169,7 @@ ENTRIES = {
     "large_samples.pdf": replace(
         SAMPLES,
         runs=lambda experiment: [r for r in experiment.first_runs() if is_large(experiment, r)][:4],
-        requirement="`image_penalty: features`",
+        requirement="`image_penalty: features` and `network: resnet`",
     ),
     "distance_costs.pdf": Entry(
         "reproduction.figures:distance_costs",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -81,21 +82,20 @@ def rivals_table(experiment: Experiment, runs: list[Run]) -> str:
     headings |= {metric_name(first, name): name.capitalize() for name in ("precision", "recall")}
     headings |= {name: tables.HEADINGS[name] for name in ("memorisation", "test_error")}
     metrics, blocks = {name: name for name in headings if name in METRICS}, []
-
-    def title_of(run: Run) -> str:
-        title = experiment.dataset_label(run.dataset)
-        if entries.is_large(experiment, run):
-            title += f", with larger networks, {wording.epochs(experiment, [run])}"
-        return title
-
-    for title, block in results.grouped(runs, title_of).items():
+    for (dataset, note), block in results.grouped(runs, partial(_block_of, experiment)).items():
         models = results.by_model(block)
-        cells = tables.score_cells(experiment, block[0].dataset, [*models], metrics, scores)
+        cells = tables.score_cells(experiment, dataset, [*models], metrics, scores)
         for model, seeds in models.items():
             if shares := results.class_shares(experiment, seeds, first):
                 cells[model]["classes"] = escape(f"{100 * min(shares):.0f}–{max(shares):.0%}")
-        blocks.append((title, cells))
+        blocks.append((experiment.dataset_label(dataset) + note, cells))
     return tables.table_of_blocks(headings | {"classes": "Classes"}, blocks)
+
+
+def _block_of(experiment: Experiment, run: Run) -> tuple[str, str]:
+    """Return the run's dataset, and the words that set `rs_large` apart from the other models."""
+    note = f", with larger networks, {wording.epochs(experiment, [run])}"
+    return run.dataset, note if entries.is_large(experiment, run) else ""
 
 
 def claims_table(experiment: Experiment) -> str:
