@@ -118,7 +118,7 @@ model_settings:
   # The first trial for rs_large has its settings, at half the width and batch size.
   large_1:
     label: Trial 24
-    datasets: [cifar_search, cifar_few]
+    datasets: [cifar_search]
     base: rs_tuned
     network: {name: resnet, width: 32}
     latent_dim: 128
@@ -135,4 +135,9 @@ model_settings:
     precision: bfloat16
     epochs: 8
     steps_per_epoch: 500
-  large_2: {label: Trial 25, datasets: [cifar_few], base: large_1, critic_augment: []}
+  large_2:
+    label: Trial 25
+    datasets: [cifar_search]
+    base: large_1
+    learning_rate: 0.0009
+    critic_learning_rate: 0.0018
