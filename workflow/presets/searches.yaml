@@ -1,6 +1,6 @@
 # The searches of results/reference, all on held-out training images. See docs/reference.md.
 experiment: searches
-datasets: [mnist_held_out, mnist_search, fashion_search, cifar_search, cifar_few]
+datasets: [mnist_held_out, mnist_search, fashion_search, cifar_search]
 models:
   - rs
   - rs_tuned
@@ -31,7 +31,6 @@ models:
   - trial_8
   # The search for rs_large
   - large_1
-  - large_2
 
 dataset_settings:
   mnist_held_out:
@@ -55,14 +54,13 @@ dataset_settings:
     label: MNIST (second search)
     source: mnist
   fashion_search: {<<: *search, label: Fashion-MNIST (second search), source: fashion_mnist}
-  cifar_search: &colour
+  cifar_search:
     label: CIFAR-10 (third search)
     source: cifar10
     holdout: 2000
     seeds: [0]
     samples: 2000
     feature_precision: bfloat16
-  cifar_few: {<<: *colour, label: "CIFAR-10 (2,000 images)", holdout: 48000}
 
 model_settings:
   rs: {datasets: [mnist_held_out]}
@@ -135,9 +133,3 @@ model_settings:
     precision: bfloat16
     epochs: 8
     steps_per_epoch: 500
-  large_2:
-    label: Trial 25
-    datasets: [cifar_search]
-    base: large_1
-    learning_rate: 0.0009
-    critic_learning_rate: 0.0018
