@@ -180,7 +180,7 @@ class Recipe(Architecture):
     image_penalty: Annotated[str, one_of(["none", *IMAGE_PENALTIES])] = "none"
     """A third loss term, which compares images decoded from N(0, I) with real ones."""
     image_weight: PositiveFloat = 30.0
-    """Its weight. For `features`, the norm of its gradient over that of the squared error's."""
+    """The image term's weight. For `features`, it is a ratio to the reconstruction gradient."""
     image_ramp: PositiveInt = 1
     """The number of epochs over which the image penalty rises to its full weight."""
     critic_width: int = Field(16, ge=1, le=512)

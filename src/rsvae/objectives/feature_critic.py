@@ -24,8 +24,8 @@ from rsvae.objectives.transport import in_float32
 FEATURES = 16
 # The spectral norm of each of the critic's layers. At 1, activations shrink from layer to layer.
 GAIN = 1.6
-# The critic spreads real features up to this squared distance, and draws generated ones together
-# down to the second.
+# The critic pushes two real images' features apart until their squared distance is MAX_REAL_SPREAD.
+# It pulls two generated images' features together until theirs is MIN_GENERATED_SPREAD.
 MAX_REAL_SPREAD, MIN_GENERATED_SPREAD = 4.0, 0.25
 
 
@@ -61,8 +61,8 @@ class FeatureCritic(Patches):
         loss = self.log("reconstruction", settings.cost_weight * self.cost(logits, images))
         loss = loss + self.log("penalty", settings.weight * self.penalty(latents))
 
-        # The third term's gradient on the pixels is rescaled to `image_weight` times the norm of
-        # the squared error's, so that one weight suits every dataset.
+        # The image term's gradient on the pixels is rescaled to `image_weight` times the norm of
+        # the reconstruction gradient, so the weight does not depend on the images' size.
         error_norm = 2 / len(images) * (logits.detach().sigmoid() - images).norm()
         norm = self.ramp * settings.image_weight * error_norm
         samples.register_hook(lambda gradient: gradient * (norm / (gradient.norm() + 1e-20)))
@@ -77,7 +77,7 @@ class FeatureCritic(Patches):
         return call(self.critic, images, self._labels(*batches)).float()
 
     def _labels(self, *batches: Tensor) -> Tensor | None:
-        """Returns the labels of the joined batches, each of which starts at the first image."""
+        """Returns labels for the concatenated batches. Each batch of n takes the first n labels."""
         if not self.model.classes:
             return None
         return torch.cat([self.labels[: len(batch)] for batch in batches])
