@@ -26,7 +26,7 @@ def test_the_published_tables_follow_from_the_published_runs(published):
     assert tables.scores_csv(published) == (PUBLISHED / "tables/scores.csv").read_text()
 
 
-def test_the_two_presets_plan_the_published_runs_and_scores(published):
+def test_the_two_presets_plan_exactly_the_published_runs_and_scores(published):
     runs, scores = [], []
     for preset in (PRESET, SEARCHES):
         planned = Experiment(schema.load(preset), Paths(PUBLISHED))
@@ -34,12 +34,13 @@ def test_the_two_presets_plan_the_published_runs_and_scores(published):
         runs += planned.runs()
         for run in planned.runs() + planned.real_baselines():
             scores += (planned.score_file(run, one) for one in planned.scorings(run))
-        for run in filter(published.runs().count, planned.runs()):
+        for run in planned.runs():
             merge.require_protocol(published, planned, run)
-    assert {*runs} >= {*published.runs()}
-    assert {*scores} >= {*PUBLISHED.glob("scores/**/*.json")}
+    assert sorted(runs) == sorted(published.runs())
+    assert {*PUBLISHED.glob("runs/*/*/*")} == {*map(published.paths.run, runs)}
+    assert sorted(scores) == sorted(PUBLISHED.glob("scores/**/*.json"))
     together = Experiment(schema.load_together(PRESET, SEARCHES), Paths(PUBLISHED))
-    assert sorted(together.runs()) == sorted(runs)
+    assert together.runs() == published.runs()
 
 
 @pytest.mark.end_to_end
