@@ -38,6 +38,8 @@ def test_the_two_presets_plan_exactly_the_published_runs_and_scores(published):
             merge.require_protocol(published, planned, run)
     assert sorted(runs) == sorted(published.runs())
     assert {*PUBLISHED.glob("runs/*/*/*")} == {*map(published.paths.run, runs)}
+    # This baseline needs the first search's own classifier, whose weights are not published.
+    scores.remove(PUBLISHED / "scores/classifier/mnist_held_out/real_images/seed0.json")
     assert sorted(scores) == sorted(PUBLISHED.glob("scores/**/*.json"))
     together = Experiment(schema.load_together(PRESET, SEARCHES), Paths(PUBLISHED))
     assert together.runs() == published.runs()
