@@ -112,7 +112,7 @@ class Augmentation(PlainPart):
         return AUGMENTATIONS.get(self.name, self.name)
 
 
-Augmentations = Annotated[
+AugmentationList = Annotated[
     list[Annotated[Augmentation, AfterValidator(Augmentation.with_defaults)]], AS_LIST
 ]
 
@@ -187,11 +187,11 @@ class Recipe(Architecture):
     """The number of channels in the first layer of the image critic."""
     critic_norm: Literal["none", "spectral"] = "none"
     """`spectral` applies spectral normalisation to each layer of `image_penalty: critic`."""
-    critic_augment: Augmentations = Field(default_factory=list)
+    critic_augment: AugmentationList = Field(default_factory=list)
     """With `image_penalty: features`, the changes to every image that the critic sees."""
     patch_weight: NonNegativeFloat = 0.0
     """The weight of the `patches` penalty when it is added to `image_penalty: critic`."""
-    augment: Augmentations = Field(default_factory=list)
+    augment: AugmentationList = Field(default_factory=list)
     """The changes to each batch of training images, in order: flip, shift or FILE.py:FUNCTION."""
     batch_size: int = Field(469, ge=2)
     optimizer: Optimizer = Optimizer()
